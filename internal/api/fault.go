@@ -1,0 +1,33 @@
+package api
+
+import "time"
+
+// FaultKind is a way to break something.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	// FaultDown refuses every call at once.
+	FaultDown FaultKind = "down"
+	// FaultHang holds every call until its caller gives up or the fault ends.
+	FaultHang FaultKind = "hang"
+	// FaultSlow adds Delay to every call.
+	FaultSlow FaultKind = "slow"
+	// FaultError fails the share of calls given by Rate.
+	FaultError FaultKind = "error"
+	// FaultLostReply does the work and then fails, for the share of calls given by Rate.
+	FaultLostReply FaultKind = "lost-reply"
+	// FaultCPU computes for Delay in every call.
+	FaultCPU FaultKind = "cpu"
+	// FaultOff switches a protection off. Its target is the protection's name.
+	FaultOff FaultKind = "off"
+)
+
+// Fault is an injected fault. It ends by itself.
+type Fault struct {
+	Target string        `json:"target"`
+	Kind   FaultKind     `json:"kind"`
+	Delay  time.Duration `json:"delay,omitempty"`
+	Rate   float64       `json:"rate,omitempty"`
+	Until  time.Time     `json:"until"`
+}

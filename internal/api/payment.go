@@ -1,0 +1,48 @@
+package api
+
+// PaymentState is where an order's payment stands.
+type PaymentState string
+
+// A payment is pending until the channel's answer is known. Cancelling ends as voided if no money moved, else refunded.
+const (
+	PaymentPending    PaymentState = "pending"
+	PaymentPaid       PaymentState = "paid"
+	PaymentDeclined   PaymentState = "declined"
+	PaymentCancelling PaymentState = "cancelling"
+	PaymentVoided     PaymentState = "voided"
+	PaymentRefunded   PaymentState = "refunded"
+)
+
+// PaymentRequest asks for an order's one payment.
+type PaymentRequest struct {
+	Order   OrderID `json:"order_id"`
+	Channel Channel `json:"channel"`
+	Cents   int64   `json:"cents"`
+}
+
+// PaymentRecord is an order's payment.
+type PaymentRecord struct {
+	PaymentRequest
+	State PaymentState `json:"state"`
+}
+
+// ChannelLane says which lane serves a channel.
+type ChannelLane struct {
+	Channel Channel `json:"channel"`
+	Lane    string  `json:"lane" enum:"fast,slow"`
+	Pinned  bool    `json:"pinned"`
+}
+
+// The payment service's endpoints.
+var (
+	// Pay starts the payment if it is new, and returns where it stands. Busy means try later.
+	Pay = idempotent[PaymentRequest, PaymentRecord](Payment, "pay")
+	// CancelPayment voids or refunds. If it overtakes Pay, that Pay charges nothing.
+	CancelPayment = idempotent[PaymentRequest, PaymentRecord](Payment, "cancel-payment")
+	ListLanes     = idempotent[None, []ChannelLane](Payment, "list-lanes")
+	// ListPayments pages by order id, for the audit.
+	ListPayments = idempotent[PageRequest, Page[PaymentRecord]](Payment, "list-payments")
+)
+
+// PaymentSettled is published when a payment reaches a final state after its caller stopped waiting.
+var PaymentSettled = event[PaymentRecord]("payment-settled")

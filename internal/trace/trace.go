@@ -1,0 +1,93 @@
+// Package trace carries OpenTelemetry traces across calls, messages and database rows.
+// Until [Export] is called it does nothing, at the cost of one atomic load.
+package trace
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	oteltrace "go.opentelemetry.io/otel/trace"
+)
+
+// Header is the W3C header that holds a [Parent].
+const Header = "Traceparent"
+
+var provider atomic.Pointer[sdk.TracerProvider]
+
+// Export sends this process's spans to an OTLP/HTTP endpoint. The function it returns flushes them.
+func Export(ctx context.Context, service, endpoint string) (flush func(context.Context) error, err error) {
+	exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(endpoint+"/v1/traces"))
+	if err != nil {
+		return nil, fmt.Errorf("export traces: %w", err)
+	}
+	p := sdk.NewTracerProvider(
+		sdk.WithBatcher(exporter),
+		sdk.WithResource(resource.NewSchemaless(attribute.String("service.name", service))),
+	)
+	provider.Store(p)
+	return p.Shutdown, nil
+}
+
+// Span is a step of a trace. The zero value records nothing.
+type Span struct{ span oteltrace.Span }
+
+// Start begins a span under the one in ctx.
+func Start(ctx context.Context, name string) (context.Context, Span) {
+	p := provider.Load()
+	if p == nil {
+		return ctx, Span{}
+	}
+	ctx, span := p.Tracer("watertight").Start(ctx, name) //nolint:spancheck // Span.End ends it.
+	return ctx, Span{span}
+}
+
+// Resume begins a span under a [Parent] that came over the wire or from a row.
+func Resume(ctx context.Context, parent, name string) (context.Context, Span) {
+	if parent != "" && provider.Load() != nil {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": parent})
+	}
+	return Start(ctx, name)
+}
+
+// End ends the span, as failed if err is not nil.
+func (s Span) End(err error) {
+	if s.span == nil {
+		return
+	}
+	if err != nil {
+		s.span.SetStatus(codes.Error, err.Error())
+	}
+	s.span.End()
+}
+
+// Parent returns the text from which [Resume] continues ctx's trace. It is empty if there is none.
+func Parent(ctx context.Context) string {
+	if provider.Load() == nil {
+		return ""
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier["traceparent"]
+}
+
+// ID returns the id of ctx's trace, or "".
+func ID(ctx context.Context) string {
+	if c := oteltrace.SpanContextFromContext(ctx); c.HasTraceID() {
+		return c.TraceID().String()
+	}
+	return ""
+}
+
+// Event notes on ctx's span that a protection acted, such as "retried" by "gateway/catalog".
+func Event(ctx context.Context, what, by string) {
+	if span := oteltrace.SpanFromContext(ctx); span.IsRecording() {
+		span.AddEvent(what, oteltrace.WithAttributes(attribute.String("by", by)))
+	}
+}
