@@ -1,0 +1,148 @@
+package lanes
+
+import (
+	"container/list"
+	"slices"
+	"time"
+)
+
+// A ticket is one call's stay in one lane.
+type ticket struct {
+	key     string
+	lane    *lane
+	timeout time.Duration
+	last    bool      // there is no slower lane to move to
+	ready   chan bool // true: here is a worker; false: queue again, in the other lane
+
+	share *share        // nil once it holds nothing
+	place *list.Element // nil unless it is waiting
+}
+
+// A share is what one key holds of one lane. It exists only while it holds something.
+type share struct {
+	key     string
+	busy    int
+	waiting list.List // of *ticket
+}
+
+// A lane counts workers and keeps a queue for each key. Lanes.mu guards it.
+type lane struct {
+	Limits
+	fair bool // if not, all keys are one and may fill the lane
+
+	shares       map[string]*share
+	turns        []*share // those with calls waiting, longest unserved first
+	busy, queued int
+
+	rejected, timeouts uint64
+}
+
+// fits is the fairness rule, for workers and for places in the queue alike.
+func (l *lane) fits(held, free int) bool {
+	return free > 0 && (held < free || !l.fair)
+}
+
+// admit gives t a worker or a place in the queue, or reports that there is neither.
+func (l *lane) admit(t *ticket, free int) bool {
+	s := l.shareOf(t.key)
+	switch {
+	case s.waiting.Len() == 0 && l.fits(s.busy, free):
+		t.share = s
+		l.start(t)
+	case l.fits(s.waiting.Len(), l.Queue-l.queued):
+		if s.waiting.Len() == 0 {
+			l.turns = append(l.turns, s)
+		}
+		t.share, t.place = s, s.waiting.PushBack(t)
+		l.queued++
+	default:
+		l.rejected++
+		return false
+	}
+	l.shares[s.key] = s
+	return true
+}
+
+func (l *lane) shareOf(key string) *share {
+	if !l.fair {
+		key = ""
+	}
+	if s := l.shares[key]; s != nil {
+		return s
+	}
+	return &share{key: key}
+}
+
+// startNext starts a call of the waiting key that holds the fewest workers.
+// Keys that hold equally many take turns.
+func (l *lane) startNext(free int) bool {
+	if len(l.turns) == 0 {
+		return false
+	}
+	s := slices.MinFunc(l.turns, func(a, b *share) int { return a.busy - b.busy })
+	if !l.fits(s.busy, free) {
+		return false
+	}
+	t := s.first()
+	l.dequeue(t)
+	if s.waiting.Len() > 0 {
+		l.endTurn(s)
+		l.turns = append(l.turns, s)
+	}
+	l.start(t)
+	return true
+}
+
+func (l *lane) start(t *ticket) {
+	t.share.busy++
+	l.busy++
+	t.ready <- true
+}
+
+func (l *lane) remove(t *ticket) {
+	s := t.share
+	switch {
+	case s == nil:
+		return
+	case t.place != nil:
+		l.dequeue(t)
+	default:
+		s.busy--
+		l.busy--
+	}
+	t.share = nil
+	if s.busy == 0 && s.waiting.Len() == 0 {
+		delete(l.shares, s.key)
+	}
+}
+
+func (l *lane) dequeue(t *ticket) {
+	t.share.waiting.Remove(t.place)
+	t.place = nil
+	l.queued--
+	if t.share.waiting.Len() == 0 {
+		l.endTurn(t.share)
+	}
+}
+
+func (l *lane) endTurn(s *share) {
+	l.turns = slices.DeleteFunc(l.turns, func(other *share) bool { return other == s })
+}
+
+// dismiss tells every waiting call to queue again.
+func (l *lane) dismiss() {
+	for len(l.turns) > 0 {
+		l.dismissKey(l.turns[0].key)
+	}
+}
+
+// dismissKey tells one key's waiting calls to queue again.
+func (l *lane) dismissKey(key string) {
+	for s := l.shares[key]; s != nil && s.waiting.Len() > 0; {
+		t := s.first()
+		l.remove(t)
+		t.ready <- false
+	}
+}
+
+func (s *share) first() *ticket { return s.waiting.Front().Value.(*ticket) }

@@ -1,0 +1,179 @@
+// Package lanes keeps a few slow keys from holding up many fast ones, without
+// a pool for each key. A key is whatever tends to be slow as a whole: a
+// provider, a tenant, a webhook's host.
+//
+// Calls run in a fast lane with a short timeout. One that times out there is
+// run again in a slow lane with a long timeout, so calls must be safe to
+// repeat. A key that times out too often is marked slow and goes straight to
+// the slow lane until its mean latency recovers.
+//
+// Within a lane, a key may take another worker only while it holds fewer than
+// remain free, and the same goes for places in the queue. One stuck key thus
+// gets half of a lane, n of them settle at 1/(n+1) each, and the rest stays
+// free for other keys. While nothing waits in the slow lane, the fast lane
+// borrows its free workers.
+//
+// With only a handful of keys, a bulkhead for each is simpler and stricter.
+package lanes
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// ErrFull reports that a lane had no worker and no place in its queue for this
+// key. The call may already have been tried in the fast lane.
+var ErrFull = errors.New("lanes: full")
+
+// Lanes is a fast and a slow lane. A worker is a permit, not a goroutine: calls
+// run on their caller's, so there is nothing to start or close. Lanes is safe
+// for concurrent use, and is a prometheus.Collector.
+type Lanes struct {
+	metrics metrics
+	changed chan struct{}
+
+	mu         sync.Mutex
+	config     Config
+	fast, slow lane
+	records    map[string]*record
+	pins       map[string]Lane
+}
+
+// New returns lanes whose metrics carry name.
+func New(name string, c Config) (*Lanes, error) {
+	l := &Lanes{
+		metrics: newMetrics(name),
+		changed: make(chan struct{}, 1),
+		fast:    lane{shares: map[string]*share{}},
+		slow:    lane{shares: map[string]*share{}},
+		records: map[string]*record{},
+	}
+	if err := l.Update(c); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Update changes the configuration in place. Running and waiting calls, marks
+// and pins are kept.
+func (l *Lanes) Update(c Config) error {
+	if err := c.Validate(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.config = c
+	l.fast.Limits, l.slow.Limits = c.limits()
+	l.fast.fair, l.slow.fair = !c.OnePool, !c.OnePool
+	if c.OnePool {
+		l.slow.dismiss()
+	}
+	l.dispatch()
+	return nil
+}
+
+// Do waits for a worker in key's lane, runs call with that lane's timeout, and
+// returns its error. A call that fails by using up the fast timeout is run
+// once more in the slow lane. Do returns [ErrFull] rather than wait in a full
+// queue, and ctx's error if ctx ends while it waits.
+func (l *Lanes) Do(ctx context.Context, key string, call func(context.Context) error) error {
+	timedOut := false
+	for {
+		t, err := l.enter(ctx, key, timedOut)
+		if err != nil {
+			return err
+		}
+		timedOut, err = l.run(ctx, t, call)
+		if !timedOut || t.last {
+			return err
+		}
+	}
+}
+
+// enter returns a ticket that holds a worker.
+func (l *Lanes) enter(ctx context.Context, key string, moved bool) (*ticket, error) {
+	for ctx.Err() == nil {
+		t, err := l.join(key, moved)
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case granted := <-t.ready:
+			if granted {
+				return t, nil
+			}
+			// The key changed lanes while this call waited.
+		case <-ctx.Done():
+			l.leave(t)
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (l *Lanes) join(key string, moved bool) (*ticket, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	in := &l.fast
+	if !l.config.OnePool && (moved || l.laneOf(key) == Slow) {
+		in = &l.slow
+	}
+	t := &ticket{
+		key: key, lane: in, timeout: in.Timeout,
+		last:  in == &l.slow || l.config.OnePool,
+		ready: make(chan bool, 1),
+	}
+	if !in.admit(t, l.free(in)) {
+		return nil, ErrFull
+	}
+	return t, nil
+}
+
+func (l *Lanes) run(ctx context.Context, t *ticket, call func(context.Context) error) (timedOut bool, err error) {
+	defer l.leave(t)
+	start := time.Now()
+	limited, cancel := context.WithTimeout(ctx, t.timeout)
+	defer cancel()
+
+	err = call(limited)
+	took := time.Since(start)
+	timedOut = err != nil && took >= t.timeout && ctx.Err() == nil
+	// A quick failure says nothing about how long the key's real work takes.
+	if err == nil || timedOut {
+		l.observe(t, took, timedOut)
+	}
+	return timedOut, err
+}
+
+// leave gives back whatever t holds: a worker or a place in the queue.
+func (l *Lanes) leave(t *ticket) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t.lane.remove(t)
+	l.dispatch()
+}
+
+// dispatch hands free workers to waiting calls. The slow lane goes first,
+// which is how it gets back the workers it lent.
+func (l *Lanes) dispatch() {
+	for _, in := range []*lane{&l.slow, &l.fast} {
+		for in.startNext(l.free(in)) {
+		}
+	}
+}
+
+// free returns how many more calls a lane could run now.
+func (l *Lanes) free(in *lane) int {
+	own := in.Workers - in.busy
+	switch {
+	case in == &l.slow:
+		return own - l.borrowed()
+	case l.slow.queued == 0:
+		return own + l.slow.Workers - l.slow.busy
+	default:
+		return own
+	}
+}
+
+func (l *Lanes) borrowed() int { return max(0, l.fast.busy-l.fast.Workers) }

@@ -1,0 +1,363 @@
+package lanes_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"pgregory.net/rapid"
+
+	"github.com/watertight-shop/watertight/pkg/lanes"
+)
+
+const ms = time.Millisecond
+
+func config() lanes.Config {
+	return lanes.Config{
+		Fast:    lanes.Limits{Workers: 8, Queue: 16, Timeout: time.Second},
+		Slow:    lanes.Limits{Workers: 4, Queue: 16, Timeout: 30 * time.Second},
+		Demote:  lanes.Demote{Timeouts: 3, Window: 10 * time.Second},
+		Promote: lanes.Promote{Calls: 4, Mean: 500 * ms},
+	}
+}
+
+// rig is a set of lanes in virtual time.
+type rig struct {
+	*lanes.Lanes
+	ctx   context.Context
+	calls sync.WaitGroup
+}
+
+func withLanes(t *testing.T, c lanes.Config, test func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		l, err := lanes.New("test", c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := &rig{Lanes: l, ctx: t.Context()}
+		test(t, r)
+		r.calls.Wait()
+		if s := l.Stats(); s.Fast.Busy+s.Fast.Queued+s.Slow.Busy+s.Slow.Queued != 0 {
+			t.Errorf("every call has returned, yet the lanes hold %+v", s)
+		}
+	})
+}
+
+func takes(d time.Duration) func(context.Context) error {
+	return func(ctx context.Context) error {
+		select {
+		case <-time.After(d):
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// call makes one call that needs d, and returns how long Do took.
+func (r *rig) call(key string, d time.Duration) (time.Duration, error) {
+	start := time.Now()
+	err := r.Do(r.ctx, key, takes(d))
+	return time.Since(start), err
+}
+
+// crowd starts n calls and returns once they are running, waiting or refused.
+func (r *rig) crowd(n int, key string, d time.Duration) {
+	for range n {
+		r.calls.Go(func() { _, _ = r.call(key, d) })
+	}
+	synctest.Wait()
+}
+
+func want[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %v, want %v", what, got, want)
+	}
+}
+
+func TestCallThatTimesOutFinishesInTheSlowLane(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		took, err := r.call("a", 10*time.Second)
+		want(t, "error", err, nil)
+		want(t, "time", took, 11*time.Second)
+
+		took, err = r.call("a", time.Hour)
+		want(t, "error of a hung call", err, context.DeadlineExceeded)
+		want(t, "time of a hung call", took, 31*time.Second)
+	})
+}
+
+func TestOnlyTheLanesOwnTimeoutMovesACall(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		broken, tries := errors.New("broken"), 0
+		err := r.Do(r.ctx, "a", func(context.Context) error { tries++; return broken })
+		want(t, "error", err, broken)
+		want(t, "tries", tries, 1)
+
+		ctx, cancel := context.WithTimeout(r.ctx, 100*ms)
+		defer cancel()
+		want(t, "error after the caller's deadline", r.Do(ctx, "a", takes(time.Hour)), context.DeadlineExceeded)
+		want(t, "timeouts", r.Stats().Fast.Timeouts, 0)
+	})
+}
+
+func TestKeyIsMarkedSlowOnlyByTimeoutsWithinTheWindow(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		for range 5 {
+			_, _ = r.call("rare", 5*time.Second) // a timeout every 6 s
+		}
+		r.crowd(3, "often", 5*time.Second)
+		<-r.Changed()
+		want(t, "marks", fmt.Sprint(r.Marks()), "[often]")
+
+		r.calls.Wait()
+		took, _ := r.call("often", 5*time.Second)
+		want(t, "time without the fast try", took, 5*time.Second)
+	})
+}
+
+func TestKeyIsMarkedFastWhenItsMeanRecovers(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Restore([]string{"a"})
+		for range 10 {
+			_ = r.Do(r.ctx, "a", func(context.Context) error { return errors.New("refused at once") })
+		}
+		want(t, "lane after quick failures", r.LaneOf("a"), lanes.Slow)
+
+		for _, d := range []time.Duration{2000 * ms, 900 * ms, 100 * ms, 100 * ms} {
+			_, _ = r.call("a", d)
+			want(t, "lane while the mean is high", r.LaneOf("a"), lanes.Slow)
+		}
+		_, _ = r.call("a", 100*ms) // the last four average 300 ms
+		<-r.Changed()
+		want(t, "lane", r.LaneOf("a"), lanes.Fast)
+	})
+}
+
+func TestWaitingCallsFollowTheirKeyToTheSlowLane(t *testing.T) {
+	c := config()
+	c.Demote.Timeouts = 1
+	withLanes(t, c, func(t *testing.T, r *rig) {
+		r.crowd(10, "a", 10*time.Second) // 6 run and 4 wait
+		r.calls.Wait()
+		want(t, "calls that wasted a fast worker", r.Stats().Fast.Timeouts, 6)
+	})
+}
+
+func TestPinOverrulesTheMarkUntilItIsLifted(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Pin(map[string]lanes.Lane{"quick": lanes.Slow, "late": lanes.Fast})
+		for range 5 {
+			_, _ = r.call("quick", ms)
+			_, err := r.call("late", 2*time.Second)
+			want(t, "error", err, nil)
+		}
+		want(t, "slow keys", fmt.Sprint(r.Stats().SlowKeys), "[quick]")
+		r.Pin(nil)
+		want(t, "slow keys without pins", fmt.Sprint(r.Stats().SlowKeys), "[late]")
+	})
+}
+
+func TestFloodOnOneKeyLeavesRoomForAnother(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Restore([]string{"flood", "other"})
+		r.crowd(100, "flood", 20*time.Second)
+		want(t, "slow lane", r.Stats().Slow, lanes.LaneStats{Workers: 4, Busy: 2, Queued: 8, Rejected: 90})
+
+		took, err := r.call("flood", ms)
+		want(t, "flooding key's error", err, lanes.ErrFull)
+		want(t, "time to refuse", took, 0)
+		took, err = r.call("other", 2*time.Second)
+		want(t, "other key's error", err, nil)
+		want(t, "other key's time", took, 2*time.Second)
+	})
+}
+
+func TestWaitingKeysTakeTurns(t *testing.T) {
+	c := config()
+	c.Slow.Workers = 1
+	withLanes(t, c, func(t *testing.T, r *rig) {
+		r.Pin(map[string]lanes.Lane{"a": lanes.Slow, "b": lanes.Slow, "c": lanes.Slow})
+		var served string
+		for _, key := range strings.Split("aaaabbcc", "") {
+			r.calls.Go(func() {
+				_ = r.Do(r.ctx, key, func(ctx context.Context) error { served += key; return takes(time.Second)(ctx) })
+			})
+			synctest.Wait()
+		}
+		r.calls.Wait()
+		want(t, "order", served, "aabcabca")
+	})
+}
+
+func TestIdleSlowLaneLendsItsWorkersAndGetsThemBack(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Restore([]string{"slow"})
+		for i := range 24 {
+			r.crowd(1, fmt.Sprint(i), 900*ms)
+		}
+		s := r.Stats()
+		want(t, "running", s.Fast.Busy, 12)
+		want(t, "borrowed", s.Borrowed, 4)
+
+		took, _ := r.call("slow", 5*time.Second)
+		want(t, "slow call's time, ahead of 12 waiting fast ones", took, 5900*ms)
+	})
+}
+
+func TestWorkersComeBackAfterAPanicOrAnAbandonedWait(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		func() {
+			defer func() { want(t, "panic", fmt.Sprint(recover()), "boom") }()
+			_ = r.Do(r.ctx, "a", func(context.Context) error { panic("boom") })
+		}()
+		r.crowd(6, "a", 900*ms)
+		ctx, cancel := context.WithTimeout(r.ctx, 10*ms)
+		defer cancel()
+		err := r.Do(ctx, "a", func(context.Context) error { return errors.New("ran without a worker") })
+		want(t, "error", err, context.DeadlineExceeded)
+	})
+}
+
+func TestSwitchingToOnePoolStrandsNoWaitingCall(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Restore([]string{"a"})
+		r.crowd(10, "a", 5*time.Second)
+		c := config()
+		c.OnePool = true
+		want(t, "error", r.Update(c), nil)
+		synctest.Wait()
+		want(t, "pool", r.Stats().Fast, lanes.LaneStats{Workers: 12, Busy: 8})
+	})
+}
+
+// healthyP99 offers 200 calls a second over 60 keys, 6 of which take 10 s, and
+// returns the p99 of the others. A refused call counts as an hour.
+func healthyP99(t *testing.T, onePool bool) (p99 time.Duration, marks []string) {
+	c := config()
+	c.Fast.Workers, c.Slow.Workers, c.OnePool = 64, 32, onePool
+	withLanes(t, c, func(_ *testing.T, r *rig) {
+		var mu sync.Mutex
+		var times []time.Duration
+		for i := range 2000 {
+			key := fmt.Sprint(i % 60)
+			time.Sleep(5 * ms)
+			if i%10 == 0 {
+				r.crowd(1, key, 10*time.Second)
+				continue
+			}
+			r.calls.Go(func() {
+				took, err := r.call(key, 40*ms)
+				if err != nil {
+					took = time.Hour
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				times = append(times, took)
+			})
+		}
+		r.calls.Wait()
+		slices.Sort(times)
+		p99, marks = times[len(times)*99/100], r.Marks()
+	})
+	return p99, marks
+}
+
+func TestSlowKeysDelayHealthyOnesInOnePoolButNotInLanes(t *testing.T) {
+	p99, marks := healthyP99(t, false)
+	want(t, "p99 with lanes", p99, 40*ms)
+	want(t, "marks", fmt.Sprint(marks), "[0 10 20 30 40 50]")
+	if p99, _ := healthyP99(t, true); p99 < time.Second {
+		t.Errorf("p99 in one pool = %v: the slow keys did not fill it", p99)
+	}
+}
+
+func TestBoundsHoldAndEveryCallReturnsWhateverArrives(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		type arrival struct {
+			key                  string
+			gap, needs, patience time.Duration
+		}
+		span := rapid.SampledFrom([]time.Duration{0, 10 * ms, time.Second, 5 * time.Second, time.Minute})
+		arrivals := rapid.SliceOfN(rapid.Custom(func(rt *rapid.T) arrival {
+			key := rapid.SampledFrom([]string{"a", "b", "c", "d", "e"}).Draw(rt, "key")
+			return arrival{key, span.Draw(rt, "gap") / 100, span.Draw(rt, "needs"), span.Draw(rt, "patience")}
+		}), 20, 80).Draw(rt, "arrivals")
+		c := config()
+		c.Fast.Workers, c.Slow.Workers = rapid.IntRange(1, 4).Draw(rt, "fast"), rapid.IntRange(1, 3).Draw(rt, "slow")
+		c.Fast.Queue, c.Slow.Queue = rapid.IntRange(0, 6).Draw(rt, "fast queue"), rapid.IntRange(0, 6).Draw(rt, "slow queue")
+
+		withLanes(t, c, func(t *testing.T, r *rig) {
+			for _, a := range arrivals {
+				time.Sleep(a.gap)
+				r.calls.Go(func() {
+					ctx, cancel := context.WithTimeout(r.ctx, a.patience)
+					defer cancel()
+					_ = r.Do(ctx, a.key, takes(a.needs))
+				})
+				synctest.Wait()
+				s := r.Stats()
+				if s.Slow.Busy+s.Borrowed > c.Slow.Workers || s.Fast.Queued > c.Fast.Queue || s.Slow.Queued > c.Slow.Queue {
+					t.Fatalf("%+v is outside %+v", s, c)
+				}
+				if s.Fast.Busy+s.Slow.Busy == 0 && s.Fast.Queued+s.Slow.Queued > 0 {
+					t.Fatalf("calls wait while every worker is free: %+v", s)
+				}
+			}
+		})
+	})
+}
+
+func TestMarksStayBoundedAndUnmarkedKeysAreStillServed(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		for i := range 4200 {
+			r.Restore([]string{fmt.Sprint(i)})
+		}
+		want(t, "marks", len(r.Marks()), 4096)
+		_, err := r.call("new", 5*time.Second)
+		want(t, "error", err, nil)
+	})
+}
+
+func TestSenselessConfigIsRefusedWithTheReason(t *testing.T) {
+	for reason, spoil := range map[string]func(*lanes.Config){
+		"one worker":   func(c *lanes.Config) { c.Slow.Workers = 0 },
+		"negative":     func(c *lanes.Config) { c.Fast.Queue = -1 },
+		"the slow one": func(c *lanes.Config) { c.Slow.Timeout = c.Fast.Timeout },
+		"Demote":       func(c *lanes.Config) { c.Demote.Window = 0 },
+		"one call":     func(c *lanes.Config) { c.Promote.Calls = 0 },
+		"Promote.Mean": func(c *lanes.Config) { c.Promote.Mean = 2 * time.Second },
+	} {
+		c := config()
+		spoil(&c)
+		if _, err := lanes.New("test", c); err == nil || !strings.Contains(err.Error(), reason) {
+			t.Errorf("error = %v, want one that mentions %q", err, reason)
+		}
+	}
+}
+
+func TestCollectorShowsLoadAndSlowKeys(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Restore([]string{"a"})
+		r.crowd(3, "a", time.Second)
+		err := testutil.CollectAndCompare(r.Lanes, strings.NewReader(`
+# HELP lanes_queued Calls waiting for a worker.
+# TYPE lanes_queued gauge
+lanes_queued{lane="fast",name="test"} 0
+lanes_queued{lane="slow",name="test"} 1
+# HELP lanes_slow_key 1 for each key whose calls start in the slow lane.
+# TYPE lanes_slow_key gauge
+lanes_slow_key{key="a",name="test"} 1
+`), "lanes_queued", "lanes_slow_key")
+		want(t, "difference", err, nil)
+	})
+}
