@@ -12,7 +12,9 @@ const (
 	Checkout                     // the work the service exists for
 )
 
-var priorityNames = [...]string{"extra", "browse", "checkout"}
+const priorities = 3
+
+var priorityNames = [priorities]string{"extra", "browse", "checkout"}
 
 // rank is p's index in per-priority arrays. Values out of range count as the nearest priority.
 func (p Priority) rank() int { return int(min(max(p, Extra), Checkout) - Extra) }

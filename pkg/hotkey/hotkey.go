@@ -1,0 +1,199 @@
+// Package hotkey finds the most requested keys of a sliding window, in bounded memory.
+//
+// The window is ten buckets, each a Misra-Gries summary: a table of counters that, when full,
+// takes one from every counter instead of adding a key. One-off keys cancel out and frequent keys
+// remain. A count is therefore never too high, and is too low by at most the window's hits divided
+// by the capacity. It is exact while a bucket sees no more keys than its capacity.
+//
+// Counts decide what to cache or to show. To refuse requests, use a rate limiter.
+package hotkey
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// MaxKeyLen is the length in bytes of the longest key that is counted.
+	MaxKeyLen = 256
+
+	// DefaultCapacity finds a key that takes a thousandth of the traffic with at most a quarter
+	// of its hits missed.
+	DefaultCapacity = 4096
+
+	buckets = 10
+)
+
+// A Rule says that a key is hot while it has at least Threshold hits in the last Window.
+// The window slides in steps of a tenth of its length.
+type Rule struct {
+	Threshold int
+	Window    time.Duration
+}
+
+// Validate says what is wrong with r, if anything.
+func (r Rule) Validate() error {
+	if r.Threshold < 1 {
+		return fmt.Errorf("hotkey: the threshold is %d, and must be at least 1", r.Threshold)
+	}
+	if r.Window < buckets*time.Millisecond {
+		return fmt.Errorf("hotkey: the window is %v, and must be at least %v", r.Window, buckets*time.Millisecond)
+	}
+	return nil
+}
+
+// Config sets up a [Detector].
+type Config struct {
+	Name     string // the name label of its metrics
+	Rule     Rule
+	Capacity int // keys counted in each bucket; zero or less means DefaultCapacity
+}
+
+// Heat is how much a key is in demand.
+type Heat struct {
+	Key  string
+	Hits int // in the window
+	Hot  bool
+}
+
+// A Detector counts hits by key. It is safe for concurrent use, and has no goroutine.
+type Detector struct {
+	name     string
+	capacity int
+
+	mu      sync.Mutex
+	rule    Rule
+	opened  time.Time           // when the open bucket began
+	open    map[string]*counter // the bucket being filled
+	closed  [buckets - 1][]counter
+	oldest  int            // index in closed
+	earlier map[string]int // the sum of closed, so that a hit costs two look-ups and not ten
+}
+
+type counter struct {
+	key  string
+	hits int
+}
+
+// New returns an empty Detector, or the reason why c.Rule is not valid.
+func New(c Config) (*Detector, error) {
+	if err := c.Rule.Validate(); err != nil {
+		return nil, err
+	}
+	if c.Capacity <= 0 {
+		c.Capacity = DefaultCapacity
+	}
+	return &Detector{
+		name: c.Name, capacity: c.Capacity, rule: c.Rule, opened: time.Now(),
+		open: map[string]*counter{}, earlier: map[string]int{},
+	}, nil
+}
+
+// Update changes the rule and keeps the counts, which age at the new window's pace.
+func (d *Detector) Update(r Rule) error {
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.slide()
+	d.rule = r
+	return nil
+}
+
+// Hit counts one request for key and returns its heat. A key longer than MaxKeyLen stays cold.
+func (d *Detector) Hit(key string) Heat {
+	if len(key) > MaxKeyLen {
+		return Heat{Key: key}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.slide()
+	return d.heat(key, d.count(key)+d.earlier[key])
+}
+
+// Top returns up to n keys, the most requested first.
+func (d *Detector) Top(n int) []Heat {
+	all := d.all()
+	slices.SortFunc(all, func(a, b Heat) int {
+		if a.Hits != b.Hits {
+			return cmp.Compare(b.Hits, a.Hits)
+		}
+		return cmp.Compare(a.Key, b.Key)
+	})
+	return slices.Clone(all[:min(max(n, 0), len(all))])
+}
+
+// all returns every key in the window, in no order.
+func (d *Detector) all() []Heat {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.slide()
+	all := make([]Heat, 0, len(d.open)+len(d.earlier))
+	for key, c := range d.open {
+		all = append(all, d.heat(key, c.hits+d.earlier[key]))
+	}
+	for key, hits := range d.earlier {
+		if d.open[key] == nil {
+			all = append(all, d.heat(key, hits))
+		}
+	}
+	return all
+}
+
+func (d *Detector) heat(key string, hits int) Heat {
+	return Heat{Key: key, Hits: hits, Hot: hits >= d.rule.Threshold}
+}
+
+// count adds a hit to the open bucket and returns key's count there.
+func (d *Detector) count(key string) int {
+	if c := d.open[key]; c != nil {
+		c.hits++
+		return c.hits
+	}
+	if len(d.open) < d.capacity {
+		c := &counter{key: strings.Clone(key), hits: 1} // key may be a slice of a large request
+		d.open[c.key] = c
+		return 1
+	}
+	// Each step undoes an earlier hit, so on average the loop adds one step to a hit.
+	for key, c := range d.open {
+		if c.hits--; c.hits == 0 {
+			delete(d.open, key)
+		}
+	}
+	return 1
+}
+
+// slide moves the window up to the present.
+func (d *Detector) slide() {
+	width, age := d.rule.Window/buckets, time.Since(d.opened)
+	if age < width {
+		return
+	}
+	d.opened = d.opened.Add(age.Truncate(width))
+	for range min(age/width, buckets) {
+		d.rotate()
+	}
+}
+
+// rotate forgets the oldest bucket and closes the open one in its place.
+func (d *Detector) rotate() {
+	var closing []counter
+	for _, c := range d.open {
+		closing = append(closing, *c)
+		d.earlier[c.key] += c.hits
+	}
+	clear(d.open)
+	for _, c := range d.closed[d.oldest] {
+		if d.earlier[c.key] -= c.hits; d.earlier[c.key] == 0 {
+			delete(d.earlier, c.key)
+		}
+	}
+	d.closed[d.oldest] = closing
+	d.oldest = (d.oldest + 1) % len(d.closed)
+}

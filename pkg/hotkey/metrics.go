@@ -1,0 +1,39 @@
+package hotkey
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// ranks is how many of the top keys have a series. They are labelled by rank and not by key,
+// because keys come from clients, and each new one would be a series in Prometheus for good.
+const ranks = 5
+
+func (d *Detector) desc(metric, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("hotkey_"+metric, help, labels, prometheus.Labels{"name": d.name})
+}
+
+// Describe implements [prometheus.Collector].
+func (d *Detector) Describe(ch chan<- *prometheus.Desc) { prometheus.DescribeByCollect(d, ch) }
+
+// Collect implements [prometheus.Collector].
+func (d *Detector) Collect(ch chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	all := d.Top(buckets * d.capacity)
+	hot := 0
+	for hot < len(all) && all[hot].Hot {
+		hot++
+	}
+	gauge(d.desc("hot_keys", "Keys at or over the threshold."), hot)
+	gauge(d.desc("tracked_keys", "Keys counted in the window."), len(all))
+
+	var top [ranks]Heat
+	copy(top[:], all)
+	hits := d.desc("top_hits", "Hits in the window for the most requested keys, by rank.", "rank")
+	for i, heat := range top {
+		gauge(hits, heat.Hits, strconv.Itoa(i+1))
+	}
+}
