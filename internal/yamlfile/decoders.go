@@ -1,0 +1,70 @@
+package yamlfile
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Scalar reads a single value with parse, which reports whether the text has the given form.
+func Scalar[T any](into *T, form string, parse func(text string) (T, bool)) Decoder {
+	return func(v Value) error {
+		if v.node.Kind != yaml.ScalarNode || isBlank(v.node) {
+			return v.Expected(form)
+		}
+		parsed, ok := parse(strings.TrimSpace(v.node.Value))
+		if !ok {
+			return v.Expected(form)
+		}
+		*into = parsed
+		return nil
+	}
+}
+
+// Text reads text that is not empty.
+func Text(into *string) Decoder {
+	return Scalar(into, "text", func(text string) (string, bool) { return text, text != "" })
+}
+
+// OneOf reads one of the choices, in any letter case.
+func OneOf[T ~string](into *T, choices ...T) Decoder {
+	return Scalar(into, Or(choices), func(text string) (T, bool) {
+		word := T(fold(text))
+		return word, slices.Contains(choices, word)
+	})
+}
+
+// Int reads a whole number within bounds. It is always decimal.
+func Int(into *int, least, most int) Decoder {
+	form := fmt.Sprintf("a whole number from %d to %d", least, most)
+	return Scalar(into, form, func(text string) (int, bool) {
+		n, err := strconv.Atoi(text)
+		return n, err == nil && least <= n && n <= most
+	})
+}
+
+// Float reads a number within bounds.
+func Float(into *float64, least, most float64) Decoder {
+	form := fmt.Sprintf("a number from %g to %g", least, most)
+	return Scalar(into, form, func(text string) (float64, bool) {
+		n, err := strconv.ParseFloat(text, 64)
+		return n, err == nil && least <= n && n <= most
+	})
+}
+
+// Duration reads a time with its unit, within bounds.
+func Duration(into *time.Duration, least, most time.Duration) Decoder {
+	form := fmt.Sprintf("a time with its unit, such as 80ms or 5s, from %v to %v", least, most)
+	return Scalar(into, form, func(text string) (time.Duration, bool) {
+		number, unit, _ := strings.Cut(strings.ToLower(text), " ")
+		if strings.ContainsAny(unit, "0123456789") { // "1 500ms" is not for us to guess
+			return 0, false
+		}
+		d, err := time.ParseDuration(number + unit)
+		return d, err == nil && least <= d && d <= most
+	})
+}

@@ -1,0 +1,171 @@
+package yamlfile
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Value is a value in a file, together with its place there.
+type Value struct {
+	node *yaml.Node
+	key  string
+	line int
+}
+
+func valueOf(n *yaml.Node, key string) Value { return Value{node: resolve(n), key: key, line: n.Line} }
+
+// Decoder reads one value, or says what is wrong with it.
+type Decoder func(Value) error
+
+// Fields gives the Decoder for each key that a mapping may have. Keys are in lower case, with hyphens.
+type Fields map[string]Decoder
+
+// Errorf returns an Error at the value's place.
+func (v Value) Errorf(format string, args ...any) error {
+	return &Error{Line: v.line, Key: v.key, Problem: fmt.Sprintf(format, args...)}
+}
+
+// Expected returns an Error that names the expected form and what was found instead.
+func (v Value) Expected(form string) error {
+	found := fmt.Sprintf("%.60q", v.node.Value)
+	switch {
+	case v.node.Kind == yaml.MappingNode:
+		found = "keys and values"
+	case v.node.Kind == yaml.SequenceNode:
+		found = "a list"
+	case isBlank(v.node):
+		found = "nothing"
+	}
+	return v.Errorf("expected %s, found %s", form, found)
+}
+
+// IsMap reports whether the value has keys, for a setting with a short form and a long one.
+func (v Value) IsMap() bool { return v.node.Kind == yaml.MappingNode }
+
+// Is reports whether the value is the given word, in any letter case.
+func (v Value) Is(word string) bool {
+	return v.node.Kind == yaml.ScalarNode && fold(v.node.Value) == word
+}
+
+// List reads each item of a list. A key with nothing after it is not an empty list: it may be a file cut short.
+func (v Value) List(item Decoder) error {
+	if v.node.Kind != yaml.SequenceNode {
+		return v.Expected("a list, or [] for none")
+	}
+	for i, n := range v.node.Content {
+		if err := item(valueOf(n, fmt.Sprintf("%s[%d]", v.key, i))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fields reads a mapping with known keys, which match in any letter case and with _ for -.
+// It refuses unknown and repeated keys, and the lack of a required one.
+func (v Value) Fields(fields Fields, required ...string) error {
+	err := v.each(fold, func(key, value Value) error {
+		decode, ok := fields[fold(key.node.Value)]
+		if !ok {
+			return key.Errorf("unknown key; expected %s", Or(slices.Sorted(maps.Keys(fields))))
+		}
+		return decode(value)
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range required {
+		if field, ok := v.Field(name); !ok {
+			return field.Errorf("missing; this key is required")
+		}
+	}
+	return nil
+}
+
+// Map reads a mapping whose keys are the writer's own. It refuses repeated keys.
+func (v Value) Map(entry func(key, value Value) error) error { return v.each(strings.TrimSpace, entry) }
+
+// Field finds a key of a mapping, for checks that span several keys.
+// If the key is absent, the Value is still good for Errorf, and points at the mapping.
+func (v Value) Field(name string) (field Value, ok bool) {
+	pairs, _ := v.pairs(fold) // Fields reports what is wrong with the mapping itself
+	for _, p := range pairs {
+		if fold(p.key.node.Value) == name {
+			return p.value, true
+		}
+	}
+	return Value{node: &yaml.Node{Kind: yaml.ScalarNode}, key: v.child(name), line: v.line}, false
+}
+
+type pair struct{ key, value Value }
+
+func (v Value) each(identity func(string) string, entry func(key, value Value) error) error {
+	pairs, err := v.pairs(identity)
+	if err != nil {
+		return err
+	}
+	for _, p := range pairs {
+		if err := entry(p.key, p.value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pairs lists a mapping's own entries, then those that "<<: *anchor" brings in and it does not override.
+func (v Value) pairs(identity func(string) string) ([]pair, error) {
+	if !v.IsMap() && !isBlank(v.node) {
+		return nil, v.Expected(`keys and values, such as "key: value"`)
+	}
+	var own, merged []pair
+	seen := map[string]int{}
+	for entry := range slices.Chunk(v.node.Content, 2) {
+		name := resolve(entry[0]).Value
+		key, value := valueOf(entry[0], v.child(name)), valueOf(entry[1], v.child(name))
+		value.line = key.line
+		if first, ok := seen[identity(name)]; ok {
+			return nil, key.Errorf("repeated; it is already set on line %d", first)
+		}
+		seen[identity(name)] = key.line
+		if key.node.ShortTag() != "!!merge" {
+			own = append(own, pair{key, value})
+			continue
+		}
+		var err error
+		if merged, err = valueOf(entry[1], v.key).pairs(identity); err != nil {
+			return nil, err
+		}
+	}
+	overridden := func(p pair) bool { return seen[identity(p.key.node.Value)] != 0 }
+	return append(own, slices.DeleteFunc(merged, overridden)...), nil
+}
+
+func (v Value) child(name string) string {
+	if v.key == "" {
+		return fmt.Sprintf("%.60s", name)
+	}
+	return fmt.Sprintf("%s.%.60s", v.key, name)
+}
+
+func fold(word string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(word)), "_", "-")
+}
+
+// Or lists choices for a message: "a, b or c".
+func Or[T ~string](choices []T) string {
+	var list strings.Builder
+	for i, choice := range choices {
+		switch i {
+		case 0:
+		case len(choices) - 1:
+			list.WriteString(" or ")
+		default:
+			list.WriteString(", ")
+		}
+		list.WriteString(string(choice))
+	}
+	return list.String()
+}

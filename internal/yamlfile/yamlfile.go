@@ -1,0 +1,143 @@
+// Package yamlfile reads the YAML files that people write by hand, strictly.
+//
+// A file is read with Decoders, small functions that each take one value and say what they expected if
+// it is wrong. Every error therefore names the line, the key and the expected form. A value's type comes
+// from its Decoder and never from how it looks, so 010 is ten and a product called "no" stays text.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize is the size of the largest file, in bytes.
+const MaxSize = 1 << 20
+
+const (
+	maxDepth = 32
+	// maxValues bounds a file with its aliases written out. A thousand rules have about 20,000.
+	maxValues = 250_000
+)
+
+// ErrTooLarge is returned for a file of more than MaxSize bytes.
+var ErrTooLarge = errors.New("the file is larger than 1 MB")
+
+// Error is a mistake at one place in a file.
+type Error struct {
+	Line int
+	// Key is the path to the value, such as limits[2].rate. It is empty for the file as a whole.
+	Key     string
+	Problem string
+}
+
+func (e *Error) Error() string {
+	if e.Key == "" {
+		return fmt.Sprintf("line %d: %s", e.Line, e.Problem)
+	}
+	return fmt.Sprintf("line %d: %s: %s", e.Line, e.Key, e.Problem)
+}
+
+// ReadAll reads a file's bytes, and stops with ErrTooLarge as soon as there are too many.
+func ReadAll(r io.Reader) ([]byte, error) {
+	file, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	if len(file) > MaxSize {
+		return nil, ErrTooLarge
+	}
+	return file, err
+}
+
+// Plain returns a file as UTF-8 with no byte order mark and with Unix line ends.
+func Plain(file []byte) ([]byte, error) {
+	if len(file) > MaxSize {
+		return nil, ErrTooLarge
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+	if err != nil {
+		return nil, fmt.Errorf("decode the file: %w", err)
+	}
+	plain := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
+	number := 0
+	for line := range strings.Lines(plain) {
+		number++
+		// The parser refuses these too, but does not say where.
+		if !utf8.ValidString(line) || strings.ContainsFunc(line, isControl) {
+			return nil, &Error{Line: number, Problem: "this is not UTF-8 text; save the file as UTF-8"}
+		}
+	}
+	return []byte(plain), nil
+}
+
+func isControl(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }
+
+// Parse returns the top value of a file that holds exactly one YAML document.
+func Parse(file []byte) (Value, error) {
+	text, err := Plain(file)
+	if err != nil {
+		return Value{}, err
+	}
+	var top *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && top == nil:
+			return Value{}, &Error{Line: 1, Problem: "the file is empty"}
+		case errors.Is(err, io.EOF):
+			budget := maxValues
+			return valueOf(top, ""), measure(top, 0, &budget)
+		case err != nil:
+			return Value{}, syntaxError(text, err)
+		case isBlank(document.Content[0]): // a stray "---"
+		case top != nil:
+			return Value{}, &Error{Line: document.Line, Problem: "a second document starts here; expected one"}
+		default:
+			top = document.Content[0]
+		}
+	}
+}
+
+// syntaxError rewords the parser's complaint, which is "yaml: line 3: problem" or, on line 1, "yaml: problem".
+func syntaxError(text []byte, err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	line := 1
+	if _, err := fmt.Sscanf(problem, "line %d:", &line); err == nil {
+		_, problem, _ = strings.Cut(problem, ": ")
+	}
+	hint := "check the indentation, quotes and brackets from this line on"
+	if bytes.Contains(text, []byte("\n\t")) {
+		hint = "indent with spaces, not tabs"
+	}
+	return &Error{Line: line, Problem: fmt.Sprintf("not valid YAML (%.200s); %s", problem, hint)}
+}
+
+// measure walks the document as its readers will, through every alias, so that they need no limits of their own.
+func measure(n *yaml.Node, depth int, budget *int) error {
+	if depth > maxDepth {
+		return &Error{Line: n.Line, Problem: fmt.Sprintf("nested more than %d deep", maxDepth)}
+	}
+	if *budget--; *budget < 0 {
+		return &Error{Line: n.Line, Problem: fmt.Sprintf("more than %d values, counting those that aliases repeat", maxValues)}
+	}
+	for _, child := range resolve(n).Content {
+		if err := measure(child, depth+1, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isBlank(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
