@@ -37,19 +37,23 @@ type lane struct {
 	rejected, timeouts uint64
 }
 
-// fits is the fairness rule, for workers and for places in the queue alike.
-func (l *lane) fits(held, free int) bool {
-	return free > 0 && (held < free || !l.fair)
+// room is the fairness rule, for workers and for places in the queue alike: a
+// key may take more until it holds as many as are left.
+func (l *lane) room(held, free int) int {
+	if !l.fair {
+		return max(0, free)
+	}
+	return max(0, free-held+1) / 2
 }
 
 // admit gives t a worker or a place in the queue, or reports that there is neither.
 func (l *lane) admit(t *ticket, free int) bool {
 	s := l.shareOf(t.key)
 	switch {
-	case s.waiting.Len() == 0 && l.fits(s.busy, free):
+	case s.waiting.Len() == 0 && l.room(s.busy, free) > 0:
 		t.share = s
 		l.start(t)
-	case l.fits(s.waiting.Len(), l.Queue-l.queued):
+	case l.room(s.waiting.Len(), l.Queue-l.queued) > 0:
 		if s.waiting.Len() == 0 {
 			l.turns = append(l.turns, s)
 		}
@@ -80,7 +84,7 @@ func (l *lane) startNext(free int) bool {
 		return false
 	}
 	s := slices.MinFunc(l.turns, func(a, b *share) int { return a.busy - b.busy })
-	if !l.fits(s.busy, free) {
+	if l.room(s.busy, free) == 0 {
 		return false
 	}
 	t := s.first()

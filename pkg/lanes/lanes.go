@@ -92,6 +92,19 @@ func (l *Lanes) Do(ctx context.Context, key string, call func(context.Context) e
 	}
 }
 
+// Room returns how many more calls for key would be admitted now, to run or to
+// wait. It reserves nothing: use it to avoid preparing work that would be refused.
+func (l *Lanes) Room(key string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	in := &l.fast
+	if l.laneOf(key) == Slow {
+		in = &l.slow
+	}
+	s := in.shareOf(key)
+	return in.room(s.busy, l.free(in)) + in.room(s.waiting.Len(), in.Queue-in.queued)
+}
+
 // enter returns a ticket that holds a worker.
 func (l *Lanes) enter(ctx context.Context, key string, moved bool) (*ticket, error) {
 	for ctx.Err() == nil {

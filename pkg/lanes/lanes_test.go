@@ -170,7 +170,10 @@ func TestPinOverrulesTheMarkUntilItIsLifted(t *testing.T) {
 func TestFloodOnOneKeyLeavesRoomForAnother(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
 		r.Restore([]string{"flood", "other"})
+		want(t, "room before", r.Room("flood"), 10)
 		r.crowd(100, "flood", 20*time.Second)
+		want(t, "room after", r.Room("flood"), 0)
+		want(t, "room for the other", r.Room("other"), 5)
 		want(t, "slow lane", r.Stats().Slow, lanes.LaneStats{Workers: 4, Busy: 2, Queued: 8, Rejected: 90})
 
 		took, err := r.call("flood", ms)
