@@ -11,6 +11,14 @@ type Channel string
 // DefaultChannel approves every charge.
 const DefaultChannel Channel = "c01"
 
+// Channels that stand for the other behaviours. docs/partners.md lists them all.
+const (
+	// PolledChannel says "processing" at first, and approves when it is asked again a moment later.
+	PolledChannel Channel = "c41"
+	// DecliningChannel declines every charge.
+	DecliningChannel Channel = "c60"
+)
+
 // Channels lists every payment channel.
 var Channels = func() []Channel {
 	channels := make([]Channel, 60)

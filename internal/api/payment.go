@@ -1,5 +1,7 @@
 package api
 
+import "slices"
+
 // PaymentState is where an order's payment stands.
 type PaymentState string
 
@@ -13,11 +15,28 @@ const (
 	PaymentRefunded   PaymentState = "refunded"
 )
 
+// Final reports whether the payment service has nothing left to do. Only CancelPayment moves a paid payment on.
+func (s PaymentState) Final() bool { return s != PaymentPending && s != PaymentCancelling }
+
 // PaymentRequest asks for an order's one payment.
 type PaymentRequest struct {
 	Order   OrderID `json:"order_id"`
 	Channel Channel `json:"channel"`
 	Cents   int64   `json:"cents"`
+}
+
+// Validate refuses a request that no channel would take.
+func (r PaymentRequest) Validate() error {
+	const maxOrderID = 64
+	switch {
+	case r.Order == "" || len(r.Order) > maxOrderID:
+		return Errorf(Invalid, "order_id must be 1 to %d bytes long", maxOrderID)
+	case !slices.Contains(Channels, r.Channel):
+		return Errorf(Invalid, "channel must be %s to %s", Channels[0], Channels[len(Channels)-1])
+	case r.Cents < 0:
+		return Errorf(Invalid, "cents cannot be negative")
+	}
+	return nil
 }
 
 // PaymentRecord is an order's payment.
@@ -36,8 +55,10 @@ type ChannelLane struct {
 // The payment service's endpoints.
 var (
 	// Pay starts the payment if it is new, and returns where it stands. Busy means try later.
+	// A payment that stays pending for too long is cancelled unasked, so any state may come back.
 	Pay = idempotent[PaymentRequest, PaymentRecord](Payment, "pay")
 	// CancelPayment voids or refunds. If it overtakes Pay, that Pay charges nothing.
+	// A declined payment stays declined.
 	CancelPayment = idempotent[PaymentRequest, PaymentRecord](Payment, "cancel-payment")
 	ListLanes     = idempotent[None, []ChannelLane](Payment, "list-lanes")
 	// ListPayments pages by order id, for the audit.
