@@ -1,0 +1,26 @@
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"runtime/debug"
+)
+
+// ErrPanic means that the work panicked. The value and the stack are in the log.
+var ErrPanic = errors.New("panic")
+
+// Recover, when deferred, stops a panic, logs it and sets *err to [ErrPanic]. Work that
+// runs on a goroutine of its own needs this: no recovery further out can reach it.
+func Recover(ctx context.Context, err *error) {
+	if v := recover(); v != nil {
+		slog.ErrorContext(ctx, "recovered from a panic", "panic", v, "stack", string(debug.Stack()))
+		*err = ErrPanic
+	}
+}
+
+// runDetached runs a task that nobody is waiting for.
+func runDetached(ctx context.Context, task func(context.Context)) {
+	defer Recover(ctx, new(error))
+	task(ctx)
+}

@@ -1,0 +1,125 @@
+package bulkhead
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+// PoolConfig gives the dimensions of a [Pool].
+type PoolConfig struct {
+	Workers int // how many tasks run at once; zero is no limit
+	Queue   int // how many more may wait for a worker
+
+	// CallerRuns makes a full pool run the task on the caller's goroutine instead of
+	// refusing it, which slows the caller to the pool's pace. It suits one producer with
+	// a backlog. In a request handler it would remove the bound, since callers are many.
+	CallerRuns bool
+}
+
+// A Pool runs tasks on goroutines other than the caller's, a bounded number at a time,
+// oldest first. Goroutines are cheap to start, so a worker is just a permit: an idle
+// pool holds none, and resizing has none to start or stop.
+type Pool struct {
+	workers    Semaphore
+	callerRuns atomic.Bool
+	tasks      sync.WaitGroup
+
+	mu     sync.RWMutex // orders new tasks before Close
+	closed bool
+}
+
+// NewPool returns an idle pool.
+func NewPool(c PoolConfig) *Pool {
+	p := new(Pool)
+	p.Resize(c)
+	return p
+}
+
+// Do runs task in the pool and returns its error. A panic becomes an error.
+//
+// When ctx ends, Do returns at once. A task that is still queued is dropped. One that is
+// running keeps its worker until it returns, so read what task writes only if Do returns nil.
+func (p *Pool) Do(ctx context.Context, task func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	result := make(chan error, 1)
+	run := func() (err error) {
+		defer Recover(ctx, &err)
+		return task(ctx)
+	}
+	if err := p.submit(ctx, run, func(err error) { result <- err }); err != nil {
+		return err
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Go hands task to the pool without waiting for it. If Go returns nil the task will
+// run, even if ctx has ended by then, so it can always clean up. A panic is logged.
+func (p *Pool) Go(ctx context.Context, task func(context.Context)) error {
+	run := func() error {
+		runDetached(ctx, task)
+		return nil
+	}
+	return p.submit(context.WithoutCancel(ctx), run, func(error) {})
+}
+
+// submit finds run a worker or a place in the queue, which it keeps for as long as ctx
+// lasts. The worker is free again before done is called, ready for the caller's next task.
+func (p *Pool) submit(ctx context.Context, run func() error, done func(error)) error {
+	if !p.register() {
+		return ErrClosed
+	}
+	w, err := p.workers.join()
+	if err != nil {
+		defer p.tasks.Done()
+		if p.callerRuns.Load() {
+			done(run())
+			return nil
+		}
+		return err
+	}
+	go func() {
+		defer p.tasks.Done()
+		err := p.workers.await(ctx, w)
+		if err == nil {
+			err = run()
+			p.workers.leave()
+		}
+		done(err)
+	}()
+	return nil
+}
+
+// register counts a task in, unless the pool is closed.
+func (p *Pool) register() bool {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if !p.closed {
+		p.tasks.Add(1)
+	}
+	return !p.closed
+}
+
+// Resize changes the pool's dimensions. Tasks already accepted still run.
+func (p *Pool) Resize(c PoolConfig) {
+	p.callerRuns.Store(c.CallerRuns)
+	p.workers.Resize(Limits{Size: c.Workers, Queue: c.Queue})
+}
+
+// Stats returns the pool's present load. Tasks run by their callers count as rejected.
+func (p *Pool) Stats() Stats { return p.workers.Stats() }
+
+// Close refuses new tasks with [ErrClosed] and waits for the accepted ones to finish.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.tasks.Wait()
+}

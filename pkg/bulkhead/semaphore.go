@@ -1,0 +1,162 @@
+package bulkhead
+
+import (
+	"container/list"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Limits are the dimensions of a [Semaphore].
+type Limits struct {
+	Size  int           // how many run at once; zero is no limit
+	Queue int           // how many more may wait; zero refuses as soon as Size are running
+	Wait  time.Duration // how long each may wait; zero is until its context ends
+}
+
+// Validate says why the limits make no sense, or returns nil.
+func (l Limits) Validate() error {
+	switch {
+	case l.Size < 0 || l.Queue < 0 || l.Wait < 0:
+		return fmt.Errorf("size %d, queue %d and wait %v must not be negative", l.Size, l.Queue, l.Wait)
+	case l.Size > 0 && l.Wait > 0 && l.Queue == 0:
+		return fmt.Errorf("a wait of %v needs a queue to wait in", l.Wait)
+	}
+	return nil
+}
+
+// A Semaphore hands out permits, first come, first served. Work stays on the caller's
+// goroutine, so a call that ignores its context holds up its caller: use a [Pool] for those.
+//
+// Unlike failsafe-go's bulkhead, it bounds the number of waiters as well as their
+// wait, can be resized while in use, and reports how full it is.
+type Semaphore struct {
+	mu       sync.Mutex
+	limits   Limits
+	busy     int
+	queue    list.List // of *waiter, oldest first; empty whenever a permit is free
+	rejected uint64
+}
+
+// A waiter is a place in the queue.
+type waiter struct {
+	granted  chan struct{} // closed once the waiter holds a permit
+	patience time.Duration
+	place    *list.Element
+}
+
+// NewSemaphore returns a semaphore with all its permits free.
+func NewSemaphore(l Limits) *Semaphore {
+	return &Semaphore{limits: l}
+}
+
+// Acquire takes a permit, waiting for one if the limits allow. It fails with [ErrFull]
+// or the context's error. Call release when the work is done; a second call does nothing.
+func (s *Semaphore) Acquire(ctx context.Context) (release func(), err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	w, err := s.join()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.await(ctx, w); err != nil {
+		return nil, err
+	}
+	var once sync.Once
+	return func() { once.Do(s.leave) }, nil
+}
+
+// Resize changes the limits. Growing admits waiters at once. Shrinking interrupts
+// nobody: new work is held back until the excess has finished.
+func (s *Semaphore) Resize(l Limits) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.limits = l
+	s.grant()
+}
+
+// Stats returns the semaphore's present load and its totals.
+func (s *Semaphore) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Stats{
+		Size: s.limits.Size, Queue: s.limits.Queue,
+		Busy: s.busy, Queued: s.queue.Len(),
+		Rejected: s.rejected,
+	}
+}
+
+// join takes a free permit and returns nil, or else takes a place in the queue.
+func (s *Semaphore) join() (*waiter, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var w *waiter
+	switch {
+	case s.hasRoom():
+		s.busy++
+	case s.queue.Len() < s.limits.Queue:
+		w = &waiter{granted: make(chan struct{}), patience: s.limits.Wait}
+		w.place = s.queue.PushBack(w)
+	default:
+		s.rejected++
+		return nil, ErrFull
+	}
+	return w, nil
+}
+
+// await turns what join returned into a permit, or gives the place up.
+func (s *Semaphore) await(ctx context.Context, w *waiter) error {
+	if w == nil {
+		return nil
+	}
+	var timeout <-chan time.Time
+	if w.patience > 0 {
+		timeout = time.After(w.patience)
+	}
+	select {
+	case <-w.granted:
+		if ctx.Err() == nil {
+			return nil
+		}
+	case <-ctx.Done():
+	case <-timeout:
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-w.granted: // the permit came too late: pass it on, or it is lost for good
+		s.busy--
+		s.grant()
+	default:
+		s.queue.Remove(w.place)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.rejected++
+	return ErrFull
+}
+
+// leave returns a permit.
+func (s *Semaphore) leave() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.busy--
+	s.grant()
+}
+
+// grant hands free permits to the oldest waiters. The caller holds mu.
+func (s *Semaphore) grant() {
+	for s.queue.Len() > 0 && s.hasRoom() {
+		w, _ := s.queue.Remove(s.queue.Front()).(*waiter)
+		s.busy++
+		close(w.granted)
+	}
+}
+
+func (s *Semaphore) hasRoom() bool {
+	return s.limits.Size == 0 || s.busy < s.limits.Size
+}

@@ -1,0 +1,93 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/watertight-shop/watertight/pkg/shed"
+)
+
+// The headers that carry a call's context to the next service.
+const (
+	// TimeoutHeader holds the milliseconds left. A duration, unlike a time of day,
+	// means the same on a machine whose clock is wrong.
+	TimeoutHeader = "Guard-Timeout"
+	// PriorityHeader holds the name of a [shed.Priority].
+	PriorityHeader = "Guard-Priority"
+)
+
+// maxTimeout is the longest time that [Accept] grants.
+const maxTimeout = time.Hour
+
+// NewTransport returns a transport for one dependency. It dials within p.Connect, uses
+// no proxy, and keeps an idle connection for every permit of the bulkhead: with Go's
+// default of two, a busy client opens and closes connections until it runs out of ports.
+func NewTransport(p Policy) *http.Transport {
+	// A dial outlives the request that began it, so it always needs a limit of its own.
+	connect := cmp.Or(p.Connect, p.Timeout, p.Deadline)
+	return &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: connect}).DialContext,
+		TLSHandshakeTimeout: connect,
+		MaxIdleConnsPerHost: cmp.Or(p.Bulkhead.Size, 1024),
+		IdleConnTimeout:     time.Minute,
+	}
+}
+
+// Propagate writes the time that ctx has left, and its priority, into h.
+func Propagate(ctx context.Context, h http.Header) {
+	if deadline, ok := ctx.Deadline(); ok {
+		// Rounded up, so that the caller always gives up first and knows whose limit it was.
+		left := (min(time.Until(deadline), maxTimeout) + time.Millisecond - 1).Milliseconds()
+		h.Set(TimeoutHeader, strconv.FormatInt(max(left, 0), 10))
+	}
+	h.Set(PriorityHeader, shed.From(ctx).String())
+}
+
+// Accept returns ctx with the deadline and priority that [Propagate] wrote into h.
+// It ignores malformed values, and can only shorten a deadline that ctx already has.
+// The sender chooses its own priority, so accept these headers only from callers you trust.
+func Accept(ctx context.Context, h http.Header) (context.Context, context.CancelFunc) {
+	if priority, ok := shed.ParsePriority(h.Get(PriorityHeader)); ok {
+		ctx = shed.With(ctx, priority)
+	}
+	left, err := strconv.ParseInt(h.Get(TimeoutHeader), 10, 64)
+	if err != nil || left < 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, time.Duration(min(left, maxTimeout.Milliseconds()))*time.Millisecond)
+}
+
+// Transport wraps next so that each request carries its context's deadline and priority.
+func Transport(next http.RoundTripper) http.RoundTripper { return propagator{next} }
+
+type propagator struct{ next http.RoundTripper }
+
+func (p propagator) RoundTrip(r *http.Request) (*http.Response, error) {
+	sent := *r // a RoundTripper must leave its request as it found it
+	sent.Header = r.Header.Clone()
+	Propagate(r.Context(), sent.Header)
+	return p.next.RoundTrip(&sent)
+}
+
+// Middleware gives next the deadline and priority that the caller sent (see [Accept]).
+// If the caller has already given up, it answers 504 and spares next the work.
+func Middleware(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := Accept(r.Context(), r.Header)
+		defer cancel()
+		if ctx.Err() != nil {
+			w.Header().Set("Content-Type", "application/problem+json")
+			w.WriteHeader(http.StatusGatewayTimeout)
+			_, _ = io.WriteString(w, expiredProblem) // nobody is listening
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+const expiredProblem = `{"title":"Gateway Timeout","status":504,"detail":"the deadline passed before the work began"}`

@@ -1,0 +1,164 @@
+package guard
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/watertight-shop/watertight/pkg/bulkhead"
+)
+
+// A Policy says how calls are protected. Its fields are in the order they run, outermost
+// first. A zero field switches that protection off; only Deadline is required.
+type Policy struct {
+	Fallback Fallback
+	Deadline time.Duration // for the whole call; a caller's earlier deadline still holds
+	Retry    Retry
+	Hedge    time.Duration // how long an attempt runs before a second copy joins it; spends Retry.Budget
+	Bulkhead bulkhead.Limits
+	Breaker  Breaker
+	Timeout  time.Duration // for one attempt
+	Connect  time.Duration // for dialling; read once, by [NewTransport]
+}
+
+// Fallback bounds the function given to [DoOrElse]. In an outage every call lands there,
+// so it needs a compartment of its own. When zero, the fallback is never run.
+type Fallback struct {
+	Size    int           // how many run at once; the rest get the call's own error
+	Timeout time.Duration // for each; leave it zero for one that cannot block
+}
+
+// Retry says how often a failed attempt is repeated.
+type Retry struct {
+	// Attempts counts the first one too, so 2 allows one retry.
+	Attempts int
+	// Backoff is the pause before the first retry. It doubles for each further one, up
+	// to 8 times its size, and every pause is varied at random by up to half.
+	Backoff time.Duration
+	// Budget is the retries and hedges that each call earns: 0.1 adds at most one
+	// attempt per ten calls. A guard starts with 10 in hand and can save up 100.
+	// A Budget of Attempts-1 or more is no limit.
+	Budget float64
+}
+
+// Breaker says when to stop calling. It opens when Failures of the last Of attempts have
+// failed, or SlowCalls of them were slow. OpenFor later it lets Probes attempts through:
+// it closes if all succeed, and opens again as soon as one fails or is slow.
+type Breaker struct {
+	Failures  int           // zero ignores failures
+	Of        int           // zero counts Failures, or SlowCalls, in a row
+	Slow      time.Duration // an attempt that takes this long is slow
+	SlowCalls int           // zero ignores slowness
+	OpenFor   time.Duration
+	Probes    int // zero means one
+	Force     Force
+}
+
+// Force lets an operator overrule a breaker, for as long as it is set.
+type Force int8
+
+// The settings of [Breaker.Force].
+const (
+	Auto        Force = iota // the breaker decides
+	ForceOpen                // every call is refused
+	ForceClosed              // no call is refused
+)
+
+// Validate gives every reason why the policy makes no sense, or returns nil.
+func (p Policy) Validate() error {
+	if p.Deadline <= 0 {
+		return errors.New("deadline: every policy needs one")
+	}
+	return errors.Join(
+		about("fallback", p.Fallback.validate()),
+		about("retry", p.validateRetry()),
+		about("hedge", p.validateHedge()),
+		about("bulkhead", cmp.Or(p.Bulkhead.Validate(), p.fits(p.Bulkhead.Wait))),
+		about("breaker", cmp.Or(p.Breaker.validate(), p.fits(p.Breaker.Slow))),
+		about("timeout", p.fits(p.Timeout)),
+		about("connect", notNegative(p.Connect)),
+	)
+}
+
+func (f Fallback) validate() error {
+	if f.Timeout > 0 && f.Size == 0 {
+		return errors.New("needs a size as well as a timeout")
+	}
+	return cmp.Or(notNegative(f.Size), notNegative(f.Timeout))
+}
+
+func (p Policy) validateRetry() error {
+	r := p.Retry
+	if err := cmp.Or(notNegative(r.Attempts), notNegative(r.Backoff), notNegative(r.Budget)); err != nil {
+		return err
+	}
+	n := float64(r.Attempts) // in floating point, where no product overflows
+	switch {
+	case r.Attempts <= 1:
+		return nil
+	case r.Budget == 0:
+		return fmt.Errorf("%d attempts need a budget, such as 0.1", r.Attempts)
+	case n*float64(p.Timeout)+(n-1)*float64(r.Backoff) > float64(p.Deadline):
+		return fmt.Errorf("%d attempts of %v, %v apart, do not fit the deadline of %v",
+			r.Attempts, p.Timeout, r.Backoff, p.Deadline)
+	}
+	return nil
+}
+
+func (p Policy) validateHedge() error {
+	switch limit := cmp.Or(p.Timeout, p.Deadline); {
+	case p.Hedge <= 0:
+		return notNegative(p.Hedge)
+	case p.Hedge >= limit:
+		return fmt.Errorf("%v would never come, as an attempt ends after %v", p.Hedge, limit)
+	case p.Retry.Budget == 0:
+		return errors.New("needs a retry budget, such as 0.1")
+	}
+	return nil
+}
+
+// maxWindow bounds the memory a breaker takes, a bit for each attempt it remembers.
+const maxWindow = 1_000_000
+
+func (b Breaker) validate() error {
+	switch threshold := max(b.Failures, b.SlowCalls); {
+	case min(b.Failures, b.Of, b.SlowCalls, b.Probes) < 0 || b.OpenFor < 0:
+		return errors.New("no number may be negative")
+	case max(threshold, b.Of, b.Probes) > maxWindow:
+		return fmt.Errorf("no count may be above %d", maxWindow)
+	case b.Force < Auto || b.Force > ForceClosed:
+		return errors.New("force must be Auto, ForceOpen or ForceClosed")
+	case (b.Slow > 0) != (b.SlowCalls > 0):
+		return errors.New("needs both what is slow and how many slow calls open it, or neither")
+	case threshold == 0 && b != Breaker{Force: b.Force}:
+		return errors.New("needs a number of failures or slow calls, or it would never open")
+	case b.Of > 0 && threshold > b.Of:
+		return fmt.Errorf("%d of the last %d calls can never be reached", threshold, b.Of)
+	case threshold > 0 && b.OpenFor == 0:
+		return errors.New("needs a time to stay open for")
+	}
+	return nil
+}
+
+// fits checks a duration that is spent within the deadline.
+func (p Policy) fits(d time.Duration) error {
+	if d > p.Deadline {
+		return fmt.Errorf("%v is longer than the deadline of %v", d, p.Deadline)
+	}
+	return notNegative(d)
+}
+
+func notNegative[N int | float64 | time.Duration](n N) error {
+	if n >= 0 { // false for NaN too
+		return nil
+	}
+	return fmt.Errorf("%v must be zero or more", n)
+}
+
+func about(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", field, err)
+}
