@@ -1,0 +1,9 @@
+# Swaps the official images for those of ./make, and changes nothing else.
+# Grafana and Jaeger have no stand-in.
+services:
+  secrets: {build: {args: {GO_IMAGE: watertight-stand-in/golang}}}
+  postgres: {image: watertight-stand-in/postgres}
+  postgres-orders: {image: watertight-stand-in/postgres}
+  redis: {image: watertight-stand-in/redis}
+  nats: {image: watertight-stand-in/nats}
+  prometheus: {image: watertight-stand-in/prometheus}

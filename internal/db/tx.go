@@ -1,0 +1,107 @@
+package db
+
+import (
+	"context"
+	"database/sql"
+	"strconv"
+	"strings"
+)
+
+type querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Tx runs statements for one call of [Read], [Snapshot] or [Write].
+type Tx struct {
+	ctx         context.Context
+	querier     querier
+	postgres    bool
+	afterCommit []func()
+}
+
+// Context returns the caller's values, such as its trace.
+func (tx *Tx) Context() context.Context { return tx.ctx }
+
+// Exec runs a statement and returns how many rows it changed.
+func (tx *Tx) Exec(query string, args ...any) (int64, error) {
+	result, err := tx.querier.ExecContext(tx.ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// AfterCommit has fn called if the transaction commits. fn must not block.
+func (tx *Tx) AfterCommit(fn func()) { tx.afterCommit = append(tx.afterCommit, fn) }
+
+func (tx *Tx) committed() {
+	for _, fn := range tx.afterCommit {
+		fn()
+	}
+}
+
+// ForUpdate returns the suffix that makes a SELECT lock its rows. SQLite has one writer and needs none.
+func (tx *Tx) ForUpdate() string {
+	if tx.postgres {
+		return " FOR UPDATE"
+	}
+	return ""
+}
+
+// SkipLocked is [Tx.ForUpdate] for replicas that share work: it passes over the rows that another has taken.
+func (tx *Tx) SkipLocked() string {
+	if tx.postgres {
+		return " FOR UPDATE SKIP LOCKED"
+	}
+	return ""
+}
+
+// Columns returns pointers to the fields of a T, in the order of a query's columns.
+type Columns[T any] func(*T) []any
+
+// Value is the [Columns] of a query with one column.
+func Value[T any](v *T) []any { return []any{v} }
+
+// All returns every row of a query. The slice is never nil.
+func All[T any](tx *Tx, columns Columns[T], query string, args ...any) ([]T, error) {
+	rows, err := tx.querier.QueryContext(tx.ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	all := []T{}
+	for rows.Next() {
+		var row T
+		if err := rows.Scan(columns(&row)...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, rows.Err()
+}
+
+// One returns the only row of a query, or sql.ErrNoRows.
+func One[T any](tx *Tx, columns Columns[T], query string, args ...any) (row T, err error) {
+	all, err := All(tx, columns, query, args...)
+	if err != nil {
+		return row, err
+	}
+	if len(all) == 0 {
+		return row, sql.ErrNoRows
+	}
+	return all[0], nil
+}
+
+// Tuples returns the parameters for a multi-row INSERT, or with one row for IN: Tuples(2, 2) is "($1,$2),($3,$4)".
+func Tuples(rows, width int) string {
+	tuples := make([]string, rows)
+	parameters := make([]string, width)
+	for row := range tuples {
+		for column := range parameters {
+			parameters[column] = "$" + strconv.Itoa(row*width+column+1)
+		}
+		tuples[row] = "(" + strings.Join(parameters, ",") + ")"
+	}
+	return strings.Join(tuples, ",")
+}

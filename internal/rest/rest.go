@@ -1,0 +1,75 @@
+// Package rest sets up huma for the two public APIs, so that every error of both is an [api.Error].
+package rest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humachi"
+	"github.com/go-chi/chi/v5"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rpc"
+)
+
+// Bearer is the Security of an operation that needs a token.
+var Bearer = []map[string][]string{{"bearer": {}}}
+
+func init() { huma.NewError = newError } // huma has no other hook.
+
+// New returns an API on router, described at /api/v1/openapi.json. Operations give their whole path.
+func New(router chi.Router, title string) huma.API {
+	config := huma.DefaultConfig(title, "1")
+	config.OpenAPIPath = "/api/v1/openapi"
+	config.DocsPath = ""     // That page loads its scripts from a CDN.
+	config.SchemasPath = ""  // Replies carry no $schema link,
+	config.CreateHooks = nil // which this would add.
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"bearer": {Type: "http", Scheme: "bearer"}}
+	return humachi.New(router, config)
+}
+
+// Problem is what a client is told about err, which is not nil. Whatever is not an answer is a 503 that
+// reveals no address or SQL, so that a 429 always means one of the shop's own limits.
+func Problem(ctx context.Context, log *slog.Logger, err error) *api.Error {
+	if failure, ok := errors.AsType[*rpc.Failure](err); ok {
+		log.DebugContext(ctx, "dependency failed", "error", err) // Its guard counts these, and reports its breaker.
+		if reason, ok := errors.AsType[*api.Error](err); ok {
+			return api.Errorf(api.Unavailable, "%s", reason.Detail)
+		}
+		return api.Errorf(api.Unavailable, "%s is unavailable", failure.Service)
+	}
+	if answer, ok := errors.AsType[*api.Error](err); ok {
+		return answer
+	}
+	if ctx.Err() == nil {
+		log.WarnContext(ctx, "request failed", "error", err)
+	}
+	return api.Errorf(api.Unavailable, "the request could not be served just now")
+}
+
+// newError words huma's own errors. It names what is wrong and where, and never echoes the input.
+func newError(status int, message string, errs ...error) huma.StatusError {
+	const mostCauses = 5
+	var causes []string
+	for _, err := range errs {
+		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok && len(causes) < mostCauses {
+			causes = append(causes, clip(detail.Location)+": "+clip(detail.Message))
+		}
+	}
+	if len(causes) > 0 {
+		message = strings.Join(causes, "; ")
+	}
+	return api.Errorf(api.Kind(status), "%s", message)
+}
+
+// clip shortens text that may quote a client's field name.
+func clip(text string) string {
+	const most = 200
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	return text
+}

@@ -1,0 +1,193 @@
+// Package rpc makes and serves the typed calls between services: JSON over HTTP, each call behind a guard.
+package rpc
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/trace"
+	"github.com/watertight-shop/watertight/pkg/guard"
+)
+
+const (
+	// maxReply is above the largest page of the largest items.
+	maxReply = 32 << 20
+	// answerHeader marks an error that comes from the endpoint itself.
+	answerHeader = "Watertight-Answer"
+)
+
+// Client is the way to one dependency. Endpoints bound to it share its bulkhead, breaker, budget and connections.
+type Client struct {
+	service       api.Service
+	replicas      []string
+	turn          atomic.Uint64
+	authorization []string
+	guard         *guard.Guard
+	connections   *http.Transport
+	transport     http.RoundTripper
+	mistakes      []error
+}
+
+// NewClient returns a client for the replicas of a service, given by their base URLs.
+func NewClient(service api.Service, replicas []string, token string, g *guard.Guard) *Client {
+	connections := guard.NewTransport(g.Policy())
+	return &Client{
+		service:       service,
+		replicas:      replicas,
+		authorization: []string{"Bearer " + token},
+		guard:         g,
+		connections:   connections,
+		transport:     guard.Transport(connections),
+	}
+}
+
+// Guard returns the guard around the client's calls.
+func (c *Client) Guard() *guard.Guard { return c.guard }
+
+// Replicas returns the base URL of each replica, for use with [At].
+func (c *Client) Replicas() []string { return c.replicas }
+
+// Err reports the endpoints that were bound to a policy that does not suit them. It stops start-up.
+func (c *Client) Err() error { return errors.Join(c.mistakes...) }
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.connections.CloseIdleConnections() }
+
+type replicaKey struct{}
+
+// At sends the calls made with the returned context to one replica.
+func At(ctx context.Context, replica string) context.Context {
+	return context.WithValue(ctx, replicaKey{}, replica)
+}
+
+func (c *Client) pick(ctx context.Context) string {
+	if replica, ok := ctx.Value(replicaKey{}).(string); ok {
+		return replica
+	}
+	return c.replicas[c.turn.Add(1)%uint64(len(c.replicas))]
+}
+
+// Failure is the error of a call that got no answer: the dependency was down, slow, busy or cut off by its guard.
+// An answer such as "not found" is a bare [api.Error].
+type Failure struct {
+	Service api.Service
+	Cause   error
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("%s: %v", f.Service, f.Cause) }
+
+// Unwrap returns the cause.
+func (f *Failure) Unwrap() error { return f.Cause }
+
+// Failed reports whether err is a [Failure].
+func Failed(err error) bool {
+	_, ok := errors.AsType[*Failure](err)
+	return ok
+}
+
+// Func is a protected call that looks like an ordinary function.
+type Func[Req, Resp any] func(context.Context, Req) (Resp, error)
+
+// Bind returns the function that calls an endpoint. Bind during start-up.
+func Bind[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[Req, Resp] {
+	attempt := attempter(c, endpoint)
+	return func(ctx context.Context, req Req) (Resp, error) {
+		resp, err := guard.Do(ctx, c.guard, func(ctx context.Context) (Resp, error) { return attempt(ctx, req) })
+		return resp, c.explain(err)
+	}
+}
+
+// BindOrElse is [Bind] with a fallback, which runs when there is no answer and never for one such as "not found".
+// view turns a real reply into the fallback's type, which can then say which of the two it is.
+func BindOrElse[Req, Resp, View any](
+	c *Client, endpoint api.Endpoint[Req, Resp], view func(Req, Resp) View, fallback Func[Req, View],
+) Func[Req, View] {
+	if c.guard.Policy().Fallback == (guard.Fallback{}) {
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s has a fallback, but the policy gives it no bound", c.guard.Name(), endpoint.Name))
+	}
+	attempt := attempter(c, endpoint)
+	return func(ctx context.Context, req Req) (View, error) {
+		result, err := guard.DoOrElse(ctx, c.guard,
+			func(ctx context.Context) (result View, err error) {
+				resp, err := attempt(ctx, req)
+				if err != nil {
+					return result, err
+				}
+				return view(req, resp), nil
+			},
+			func(ctx context.Context, _ error) (View, error) { return fallback(ctx, req) },
+		)
+		return result, c.explain(err)
+	}
+}
+
+func (c *Client) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if answer, ok := errors.AsType[*api.Error](err); ok && answer.Kind < api.Busy {
+		return answer
+	}
+	return &Failure{Service: c.service, Cause: err}
+}
+
+// attempter returns the function that makes one unguarded attempt.
+func attempter[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[Req, Resp] {
+	if policy := c.guard.Policy(); !endpoint.Idempotent && (policy.Retry.Attempts > 1 || policy.Hedge > 0) {
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s is not idempotent, so it cannot be retried or hedged", c.guard.Name(), endpoint.Name))
+	}
+	if endpoint.Service != "" && endpoint.Service != c.service {
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s is an endpoint of %s", c.guard.Name(), endpoint.Name, endpoint.Service))
+	}
+	path := endpoint.Path()
+	return func(ctx context.Context, req Req) (resp Resp, err error) {
+		ctx, span := trace.Start(ctx, endpoint.Name)
+		defer func() { span.End(err) }()
+		body, err := json.Marshal(req)
+		if err == nil {
+			body, err = c.post(ctx, path, body)
+		}
+		if err == nil {
+			err = json.Unmarshal(body, &resp)
+		}
+		return resp, err
+	}
+}
+
+// post sends a request and reads the whole reply, so that the guard's timeout and permit cover both.
+func (c *Client) post(ctx context.Context, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.pick(ctx)+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header["Authorization"] = c.authorization
+	if id := RequestID(ctx); id != "" {
+		request.Header.Set(RequestIDHeader, id)
+	}
+	if parent := trace.Parent(ctx); parent != "" {
+		request.Header.Set(trace.Header, parent)
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
+	if err != nil || response.StatusCode == http.StatusOK {
+		return body, err
+	}
+	// Only the endpoint's own word is an answer. A wrong secret or an unknown route must never read as "no such order".
+	problem := new(api.Error)
+	if json.Unmarshal(body, problem) != nil || problem.GetStatus() != response.StatusCode ||
+		problem.Kind < api.Busy && response.Header.Get(answerHeader) == "" {
+		return nil, fmt.Errorf("unexpected reply: %s", response.Status)
+	}
+	return nil, problem
+}

@@ -1,0 +1,84 @@
+// Package testkit starts real servers for tests, on 127.0.0.1.
+package testkit
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Program returns the path of the first candidate that is installed. A candidate may be a glob.
+// Without one, the test is skipped loudly, or fails in CI.
+func Program(t testing.TB, candidates ...string) string {
+	t.Helper()
+	for _, candidate := range candidates {
+		if matches, _ := filepath.Glob(candidate); filepath.IsAbs(candidate) && len(matches) > 0 {
+			return matches[len(matches)-1]
+		}
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	name := filepath.Base(candidates[0])
+	if os.Getenv("CI") != "" {
+		t.Fatalf("%s is not installed", name)
+	}
+	// The log of a skipped test is hidden without -v.
+	fmt.Fprintf(os.Stderr, "SKIPPED %s: %s is not installed\n", t.Name(), name)
+	t.SkipNow()
+	return ""
+}
+
+// Eventually waits until ok returns true. It is for real servers, which cannot run in virtual time.
+// It is patient enough for a very slow machine, so it says nothing about speed.
+func Eventually(t testing.TB, what string, ok func() bool) {
+	t.Helper()
+	giveUp := time.Now().Add(90 * time.Second)
+	for pause := time.Millisecond; !ok(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Listen returns a listener on a free port, closed when the test ends.
+func Listen(t testing.TB) net.Listener {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// FreePort returns a port for a program that cannot pick its own.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	listener := Listen(t)
+	defer listener.Close()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return port
+}
+
+// Redis starts a server for this test, and returns its host:port.
+func Redis(t testing.TB) string {
+	t.Helper()
+	program, port := Program(t, "redis-server"), FreePort(t)
+	server := exec.CommandContext(t.Context(), program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Wait() }) // The end of t.Context has killed it.
+	address := "127.0.0.1:" + port
+	Eventually(t, "Redis listens", func() bool {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return address
+}
