@@ -1,0 +1,190 @@
+// Package operator is the client of the operator API.
+package operator
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+)
+
+// Client calls one shop's operator API. A refusal is an [*api.Error]. It is safe for concurrent use.
+type Client struct {
+	base, token string
+	http        http.Client
+}
+
+// New returns a client for the console at base, such as http://127.0.0.1:8081.
+func New(base, token string) *Client {
+	const longestAudit = 10 * time.Minute
+	return &Client{base: strings.TrimRight(base, "/") + "/api/v1", token: token, http: http.Client{Timeout: longestAudit}}
+}
+
+// Status polls every replica now.
+func (c *Client) Status(ctx context.Context) (api.ShopStatus, error) {
+	return get[api.ShopStatus](ctx, c, "/status?fresh=true")
+}
+
+// Events returns the timeline, oldest first.
+func (c *Client) Events(ctx context.Context) ([]api.Event, error) {
+	return get[[]api.Event](ctx, c, "/events")
+}
+
+// Traffic returns the degradation level and how often each limit applied, over all gateways.
+func (c *Client) Traffic(ctx context.Context) (api.Traffic, error) {
+	return get[api.Traffic](ctx, c, "/traffic")
+}
+
+// Faults lists the faults in force.
+func (c *Client) Faults(ctx context.Context) ([]api.Fault, error) {
+	return get[[]api.Fault](ctx, c, "/faults")
+}
+
+// FaultTargets lists what can be broken or switched off.
+func (c *Client) FaultTargets(ctx context.Context) (api.FaultTargets, error) {
+	return get[api.FaultTargets](ctx, c, "/fault-targets")
+}
+
+// SetFault replaces target's fault. The services learn of it a moment later.
+func (c *Client) SetFault(ctx context.Context, target string, f api.FaultRequest) (api.Fault, error) {
+	return send[api.Fault](ctx, c, http.MethodPut, "/faults/"+url.PathEscape(target), f)
+}
+
+// ClearFault ends target's fault, if it has one.
+func (c *Client) ClearFault(ctx context.Context, target string) error {
+	return c.act(ctx, http.MethodDelete, "/faults/"+url.PathEscape(target))
+}
+
+// ClearFaults ends every fault.
+func (c *Client) ClearFaults(ctx context.Context) error {
+	return c.act(ctx, http.MethodDelete, "/faults")
+}
+
+// Rules returns the rules file that is in force.
+func (c *Client) Rules(ctx context.Context) ([]byte, error) {
+	return c.do(ctx, http.MethodGet, "/rules", "", nil)
+}
+
+// ApplyRules puts a rules file in force: at once if canary is zero, else on that share of traffic first.
+func (c *Client) ApplyRules(ctx context.Context, text []byte, canary float64) (api.RulesApplied, error) {
+	path := "/rules"
+	if canary != 0 {
+		path += "?canary=" + strconv.FormatFloat(canary, 'f', -1, 64)
+	}
+	return decode[api.RulesApplied](c.do(ctx, http.MethodPut, path, "application/yaml", text))
+}
+
+// RulesHistory returns the versions that are kept, newest first. The first is in force.
+func (c *Client) RulesHistory(ctx context.Context) ([]api.RulesFile, error) {
+	return get[[]api.RulesFile](ctx, c, "/rules/history")
+}
+
+// Rollback applies an earlier version again, as a new one.
+func (c *Client) Rollback(ctx context.Context, to api.Rollback) (api.RulesApplied, error) {
+	return send[api.RulesApplied](ctx, c, http.MethodPost, "/rules/rollback", to)
+}
+
+// SetProduct sets a product's price, its free stock, or both.
+func (c *Client) SetProduct(ctx context.Context, id api.ProductID, change api.ProductChange) error {
+	_, err := send[api.ProductChange](ctx, c, http.MethodPut, fmt.Sprint("/products/", id), change)
+	return err
+}
+
+// HotProducts lists the most viewed products.
+func (c *Client) HotProducts(ctx context.Context) ([]api.HotProduct, error) {
+	return get[[]api.HotProduct](ctx, c, "/hot-products")
+}
+
+// Lanes says which lane serves each payment channel.
+func (c *Client) Lanes(ctx context.Context) ([]api.ChannelLane, error) {
+	return get[[]api.ChannelLane](ctx, c, "/lanes")
+}
+
+// Audit checks the promises against every ledger. It is an error if one cannot be read.
+func (c *Client) Audit(ctx context.Context) (api.Audit, error) {
+	return get[api.Audit](ctx, c, "/audit")
+}
+
+// Ledger returns a page of the partners' record. The first page's cursor is empty.
+func (c *Client) Ledger(ctx context.Context, cursor string) (api.Ledger, error) {
+	return get[api.Ledger](ctx, c, "/partners/ledger?cursor="+url.QueryEscape(cursor))
+}
+
+// Inbox returns what a simulated phone received.
+func (c *Client) Inbox(ctx context.Context, phone string) (api.Inbox, error) {
+	return get[api.Inbox](ctx, c, "/partners/sms?phone="+url.QueryEscape(phone))
+}
+
+// StartCampaign queues a bulk SMS campaign. An empty ID is filled in.
+func (c *Client) StartCampaign(ctx context.Context, campaign api.Campaign) (api.Campaign, error) {
+	return send[api.Campaign](ctx, c, http.MethodPost, "/campaigns", campaign)
+}
+
+// Parked lists the parked messages numbered above after.
+func (c *Client) Parked(ctx context.Context, after uint64) (api.ParkedMessages, error) {
+	return get[api.ParkedMessages](ctx, c, fmt.Sprint("/parked?after=", after))
+}
+
+// RetryParked gives a parked message back to its consumer.
+func (c *Client) RetryParked(ctx context.Context, seq uint64) error {
+	return c.act(ctx, http.MethodPost, fmt.Sprint("/parked/", seq, "/retry"))
+}
+
+func get[Resp any](ctx context.Context, c *Client, path string) (Resp, error) {
+	return decode[Resp](c.do(ctx, http.MethodGet, path, "", nil))
+}
+
+func send[Resp, Req any](ctx context.Context, c *Client, method, path string, req Req) (Resp, error) {
+	body, err := json.Marshal(req)
+	if err == nil {
+		body, err = c.do(ctx, method, path, "application/json", body)
+	}
+	return decode[Resp](body, err)
+}
+
+func decode[Resp any](body []byte, err error) (Resp, error) {
+	var resp Resp
+	if err == nil {
+		err = json.Unmarshal(body, &resp)
+	}
+	return resp, err
+}
+
+func (c *Client) act(ctx context.Context, method, path string) error {
+	_, err := c.do(ctx, method, path, "", nil)
+	return err
+}
+
+func (c *Client) do(ctx context.Context, method, path, contentType string, body []byte) ([]byte, error) {
+	const maxReply = 128 << 20 // above a full history of the largest rules files
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.token)
+	if contentType != "" {
+		request.Header.Set("Content-Type", contentType)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
+	if err != nil || response.StatusCode < http.StatusMultipleChoices {
+		return body, err
+	}
+	problem := new(api.Error)
+	if json.Unmarshal(body, problem) != nil || problem.GetStatus() != response.StatusCode {
+		return nil, fmt.Errorf("%s is not an operator API: it answered %s", c.base, response.Status)
+	}
+	return nil, problem
+}
