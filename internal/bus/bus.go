@@ -30,6 +30,7 @@ var ErrAway = errors.New("the message bus is unreachable")
 
 const (
 	faultTarget = "bus"
+	maxReplicas = 5 // JetStream's own limit
 
 	// callTimeout bounds one exchange with the broker. The longest is a batch
 	// of a few hundred messages, each of which is synced to disk.
@@ -43,8 +44,11 @@ const (
 
 // Config says which broker to use. Only URL is required.
 type Config struct {
-	URL     string // with the token, as in nats://token@host:4222
-	Name    string // how the broker's monitoring lists this client
+	URL  string // with the token, as in nats://token@host:4222; commas separate a cluster's servers
+	Name string // how the broker's monitoring lists this client
+	// Replicas is how many servers hold each stream and bucket that this client has to make. Zero means one.
+	Replicas int
+
 	Faults  *fault.Set
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
@@ -54,6 +58,7 @@ type Config struct {
 type Bus struct {
 	conn       *nats.Conn
 	js         jetstream.JetStream
+	replicas   int
 	faults     *fault.Set
 	log        *slog.Logger
 	metrics    *metrics
@@ -70,7 +75,11 @@ type Bus struct {
 // Connect returns a Bus whether or not the broker is up. It keeps reconnecting
 // until Close.
 func Connect(cfg Config) (*Bus, error) {
+	if cfg.Replicas < 0 || cfg.Replicas > maxReplicas {
+		return nil, fmt.Errorf("the bus can keep 1 to %d replicas, not %d", maxReplicas, cfg.Replicas)
+	}
 	b := &Bus{
+		replicas:   max(cfg.Replicas, 1),
 		faults:     cfg.Faults,
 		log:        cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
 		metrics:    newMetrics(),

@@ -73,7 +73,10 @@ func (b *Bus) ready(ctx context.Context) error {
 	for _, cfg := range streams {
 		_, err := b.js.Stream(ctx, cfg.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			cfg.Subjects = []string{cfg.Name + ".>"}
+			cfg.Subjects, cfg.Replicas = []string{cfg.Name + ".>"}, b.replicas
+			if b.replicas > 1 {
+				cfg.PersistMode = jetstream.DefaultPersistMode // a replicated stream allows no other
+			}
 			_, err = b.js.CreateStream(ctx, cfg)
 		}
 		if err != nil {
@@ -83,6 +86,7 @@ func (b *Bus) ready(ctx context.Context) error {
 	for _, cfg := range buckets {
 		_, err := b.js.KeyValue(ctx, cfg.Bucket)
 		if errors.Is(err, jetstream.ErrBucketNotFound) {
+			cfg.Replicas = b.replicas
 			_, err = b.js.CreateKeyValue(ctx, cfg)
 		}
 		if err != nil {
