@@ -1,12 +1,25 @@
 package api
 
-import "time"
+import (
+	"strings"
+	"time"
+	"unicode/utf8"
+)
 
 // ProductID identifies a product.
 type ProductID int64
 
 // FirstProduct is the lowest id. The others follow it without gaps.
 const FirstProduct ProductID = 10001
+
+// The limits of the catalogue. Lengths are in characters.
+const (
+	MaxProducts    = 1_000_000
+	MaxProductName = 120
+	MaxPriceCents  = 100_000_000
+	MaxReview      = 2000
+	maxReviewID    = 200
+)
 
 // Product is an entry of the catalogue.
 type Product struct {
@@ -41,14 +54,14 @@ type Review struct {
 type ProductDetail struct {
 	Product Product  `json:"product"`
 	Reviews []Review `json:"reviews"`
-	// Stale marks the last known copy, served because the database did not answer.
-	Stale bool `json:"stale,omitempty"`
 }
 
 // ProductsRequest asks for products in order of id.
 type ProductsRequest struct {
 	PageRequest
 	Category string `json:"category,omitempty"`
+	// Descriptions asks for those too. They are most of a product's bytes.
+	Descriptions bool `json:"descriptions,omitempty"`
 }
 
 // NewReview adds a review. A second one with the same ID is ignored.
@@ -59,10 +72,46 @@ type NewReview struct {
 	Text    string    `json:"text"`
 }
 
-// PriceChange sets a product's price.
-type PriceChange struct {
+// Validate bounds the review. A rating needs no text.
+func (r NewReview) Validate() error {
+	if r.Rating < 1 || r.Rating > 5 {
+		return Errorf(Invalid, "rating must be 1 to 5, not %d", r.Rating)
+	}
+	if err := catalogText("a review's id", r.ID, 1, maxReviewID); err != nil {
+		return err
+	}
+	return catalogText("text", r.Text, 0, MaxReview)
+}
+
+// ProductUpdate changes a product. A nil field stays as it is.
+type ProductUpdate struct {
 	Product    ProductID `json:"product_id"`
-	PriceCents int64     `json:"price_cents"`
+	Name       *string   `json:"name,omitempty"`
+	PriceCents *int64    `json:"price_cents,omitempty"`
+}
+
+// Validate bounds the name and the price.
+func (u ProductUpdate) Validate() error {
+	if u.PriceCents != nil && (*u.PriceCents < 1 || *u.PriceCents > MaxPriceCents) {
+		return Errorf(Invalid, "price_cents must be 1 to %d, not %d", MaxPriceCents, *u.PriceCents)
+	}
+	if u.Name == nil {
+		return nil
+	}
+	if strings.TrimSpace(*u.Name) == "" {
+		return Errorf(Invalid, "name must not be blank")
+	}
+	return catalogText("name", *u.Name, 1, MaxProductName)
+}
+
+func catalogText(field, text string, least, most int) error {
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return Errorf(Invalid, "%s must be UTF-8 without NUL characters", field)
+	}
+	if n := utf8.RuneCountInString(text); n < least || n > most {
+		return Errorf(Invalid, "%s must have %d to %d characters, not %d", field, least, most, n)
+	}
+	return nil
 }
 
 // HotProduct is an entry in the list of most viewed products.
@@ -76,11 +125,12 @@ type HotProduct struct {
 var (
 	GetProduct   = idempotent[ProductID, ProductDetail](Catalog, "get-product")
 	ListProducts = idempotent[ProductsRequest, Page[Product]](Catalog, "list-products")
-	// PriceProducts reads the database, never a cache. It answers in the order asked, or NotFound.
+	// PriceProducts reads the database, never a cache. It answers in the order asked, without descriptions, or NotFound.
 	PriceProducts = idempotent[[]ProductID, []Product](Catalog, "price-products")
 	AddReview     = idempotent[NewReview, None](Catalog, "add-review")
-	SetPrice      = idempotent[PriceChange, Product](Catalog, "set-price")
-	HotProducts   = idempotent[None, []HotProduct](Catalog, "hot-products")
+	UpdateProduct = idempotent[ProductUpdate, Product](Catalog, "update-product")
+	// HotProducts lists the most viewed products of the replica that answers.
+	HotProducts = idempotent[None, []HotProduct](Catalog, "hot-products")
 )
 
 // ProductChanged follows every change to a product or its reviews.
