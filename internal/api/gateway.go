@@ -1,6 +1,7 @@
 package api
 
-// RuleCount is how often a limit has applied since the gateway started.
+// RuleCount is how often a limit has applied since it came into force at one gateway.
+// An order counts once for each product in it under a limit that is keyed by product.
 type RuleCount struct {
 	Name    string `json:"name"`
 	Matched uint64 `json:"matched"`
@@ -8,10 +9,26 @@ type RuleCount struct {
 	Refused uint64 `json:"refused"`
 }
 
+// Checkouts counts attempts to place an order. Those that end as the customer's own mistake, or
+// sold out, say nothing about the rules and are left out.
+type Checkouts struct {
+	Attempted uint64 `json:"attempted"`
+	Accepted  uint64 `json:"accepted"`
+}
+
+// CanaryTraffic compares checkout on the two sides of a canary, since the gateway learned of it.
+type CanaryTraffic struct {
+	Version uint64    `json:"version"`
+	Canary  Checkouts `json:"canary"`
+	Stable  Checkouts `json:"stable"`
+}
+
 // Traffic is what one gateway is doing about its load.
 type Traffic struct {
 	Level int         `json:"level"`
 	Rules []RuleCount `json:"rules"`
+	// Canary is nil unless rules are on trial.
+	Canary *CanaryTraffic `json:"canary,omitempty"`
 }
 
 // GetTraffic is served on the gateway's internal port.

@@ -1,0 +1,223 @@
+package rules
+
+import (
+	"fmt"
+	"net/netip"
+	"net/textproto"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/yamlfile"
+	"github.com/watertight-shop/watertight/pkg/ratelimit"
+)
+
+// Limit is one rate or concurrency limit at the gateway.
+type Limit struct {
+	// Name identifies the limit from one version of the file to the next, and so keeps its allowances.
+	Name      string
+	Operation Operation
+	Key       Key
+	// Header names the header of KeyHeader, in canonical form.
+	Header string
+	Rule   ratelimit.Rule
+	Over   Over
+	// ByCost charges a search by how much work it asks for. Otherwise each request costs 1.
+	ByCost bool
+	// Cluster makes the limit hold across all gateways, and not for each.
+	Cluster bool
+}
+
+// Over is what becomes of a request that is over a limit.
+type Over string
+
+// Over a limit, a request is refused, gets a recent copy, or is only counted.
+const (
+	OverReject  Over = "reject"
+	OverCached  Over = "cached"
+	OverObserve Over = "observe"
+)
+
+const (
+	maxLimits = 5000
+	maxBurst  = 1_000_000_000
+	// MaxHeaderValue is the most bytes in a header that a limit is keyed by.
+	MaxHeaderValue = 1024
+	// A request that waits for its turn holds a connection, and a customer's attention.
+	defaultWait, maxWait = 500 * time.Millisecond, 10 * time.Second
+)
+
+var (
+	limitName  = regexp.MustCompile(`^[\pL\pN][\pL\pN ._-]{0,63}$`)
+	headerName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
+)
+
+// AppliesTo reports whether the limit counts requests for an operation.
+func (l *Limit) AppliesTo(o Operation) bool {
+	return l.Operation == o || l.Operation == OpAll && o.Has(l.Key)
+}
+
+func (r *Rules) readLimits(v yamlfile.Value) error {
+	r.Limits = nil
+	names := map[string]bool{}
+	return v.List(func(item yamlfile.Value) error {
+		var l Limit
+		switch err := l.read(item); {
+		case err != nil:
+			return err
+		case names[l.Name]:
+			return errorAt(item, "name", "another limit is called %q; expected a name of its own", l.Name)
+		case len(names) == maxLimits:
+			return item.Errorf("expected at most %d limits", maxLimits)
+		}
+		names[l.Name] = true
+		r.Limits = append(r.Limits, l)
+		return nil
+	})
+}
+
+func (l *Limit) read(v yamlfile.Value) error {
+	l.Over, l.Rule.Algorithm = OverReject, ratelimit.TokenBucket
+	err := v.Fields(yamlfile.Fields{
+		"name": yamlfile.Scalar(&l.Name, "a name of up to 64 letters, digits and hyphens",
+			func(text string) (string, bool) { return text, limitName.MatchString(text) }),
+		"operation": yamlfile.OneOf(&l.Operation, append(slices.Clone(Operations), OpAll)...),
+		"key":       yamlfile.Scalar(&l.Key, "product, query, customer, phone, ip or header.NAME", l.parseKey),
+		"algorithm": yamlfile.OneOf(&l.Rule.Algorithm, ratelimit.TokenBucket, ratelimit.LeakyBucket,
+			ratelimit.FixedWindow, ratelimit.SlidingWindow, ratelimit.Concurrency),
+		"rate":     readRate(&l.Rule.Rate),
+		"max":      readMax(&l.Rule.Rate),
+		"burst":    yamlfile.Int(&l.Rule.Burst, 1, maxBurst),
+		"warm-up":  yamlfile.Duration(&l.Rule.WarmUp, 0, time.Hour),
+		"max-wait": yamlfile.Duration(&l.Rule.MaxWait, 0, maxWait),
+		"except":   func(yamlfile.Value) error { return nil }, // read below, once the key is known
+		"over":     yamlfile.OneOf(&l.Over, OverReject, OverCached, OverObserve),
+		"cost":     either(&l.ByCost, "request", "query"),
+		"scope":    either(&l.Cluster, "replica", "cluster"),
+	}, "name", "operation")
+	if err != nil {
+		return err
+	}
+	if err := l.checkNumbers(v); err != nil {
+		return err
+	}
+	if err := l.checkMatches(v); err != nil {
+		return err
+	}
+	if _, ok := v.Field("max-wait"); !ok && l.Rule.Algorithm == ratelimit.LeakyBucket {
+		l.Rule.MaxWait = defaultWait
+	}
+	if except, ok := v.Field("except"); ok {
+		return l.readExcept(except)
+	}
+	return nil
+}
+
+func (l *Limit) parseKey(text string) (Key, bool) {
+	text = strings.ToLower(text)
+	if name, ok := strings.CutPrefix(text, "header."); ok {
+		l.Header = textproto.CanonicalMIMEHeaderKey(name)
+		return KeyHeader, headerName.MatchString(name)
+	}
+	return Key(text), Key(text) == KeyIP || keyed[Key(text)] != nil
+}
+
+// checkNumbers refuses a number that the algorithm would ignore, and the lack of one that it needs.
+func (l *Limit) checkNumbers(v yamlfile.Value) error {
+	algorithm := l.Rule.Algorithm
+	needs := "rate"
+	if algorithm == ratelimit.Concurrency {
+		needs = "max"
+	}
+	takes := map[ratelimit.Algorithm][]string{
+		ratelimit.TokenBucket: {"burst", "warm-up"},
+		ratelimit.LeakyBucket: {"max-wait"},
+	}[algorithm]
+	takes = append([]string{needs}, takes...)
+	for _, key := range []string{"rate", "max", "burst", "warm-up", "max-wait"} {
+		if field, ok := v.Field(key); ok && !slices.Contains(takes, key) {
+			return field.Errorf("means nothing to %s; expected %s", algorithm, yamlfile.Or(takes))
+		}
+	}
+	if field, ok := v.Field(needs); !ok {
+		return field.Errorf("missing; %s needs this key", algorithm)
+	}
+	if l.Cluster && (algorithm != ratelimit.TokenBucket && algorithm != ratelimit.LeakyBucket || l.Rule.WarmUp > 0) {
+		return errorAt(v, "scope", "expected replica: only a token-bucket with no warm-up, or a leaky-bucket, can be shared")
+	}
+	return nil
+}
+
+// checkMatches refuses a limit that could never do what it says.
+func (l *Limit) checkMatches(v yamlfile.Value) error {
+	switch {
+	case l.Operation != OpAll && !l.Operation.Has(l.Key):
+		return errorAt(v, "key", "could never match: %s has no %s; expected this key only on %s",
+			l.Operation, l.Key, yamlfile.Or(keyed[l.Key]))
+	case l.Over == OverCached && l.Operation != OpProduct && l.Operation != OpSearch:
+		return errorAt(v, "over", "expected reject or observe: only product and search have a copy to serve")
+	case l.ByCost && l.Operation != OpSearch:
+		return errorAt(v, "cost", "expected request: only search has a query")
+	}
+	return nil
+}
+
+func (l *Limit) readExcept(v yamlfile.Value) error {
+	read := readRate
+	if l.Rule.Algorithm == ratelimit.Concurrency {
+		read = readMax
+	}
+	l.Rule.Except = map[string]ratelimit.Rate{}
+	form, parse := l.Key.values()
+	return readMap(v, l.Rule.Except, form, parse, func(_ string, rate *ratelimit.Rate) yamlfile.Decoder { return read(rate) })
+}
+
+// values describes the values that a key can have, and spells each as the gateway does.
+func (k Key) values() (form string, parse func(string) (string, bool)) {
+	switch k {
+	case KeyProduct:
+		return fmt.Sprintf("a product id, from %d up", api.FirstProduct), func(text string) (string, bool) {
+			id, err := strconv.ParseInt(text, 10, 64)
+			return strconv.FormatInt(id, 10), err == nil && api.ProductID(id) >= api.FirstProduct
+		}
+	case KeyQuery:
+		return fmt.Sprintf("a search of up to %d characters", api.MaxQuery), func(text string) (string, bool) {
+			query := CanonicalQuery(text)
+			return query, query != "" && utf8.RuneCountInString(query) <= api.MaxQuery
+		}
+	case KeyPhone:
+		return "a phone number", CanonicalPhone
+	case KeyIP:
+		return "one address, such as 192.0.2.7", func(text string) (string, bool) {
+			addr, err := netip.ParseAddr(text)
+			return CanonicalAddress(addr), err == nil
+		}
+	case KeyCustomer, KeyHeader:
+		return fmt.Sprintf("text of up to %d bytes", MaxHeaderValue), func(text string) (string, bool) {
+			return strings.ToLower(text), text != "" && len(text) <= MaxHeaderValue
+		}
+	default:
+		return "no exceptions, since the limit has no key", func(string) (string, bool) { return "", false }
+	}
+}
+
+func readRate(into *ratelimit.Rate) yamlfile.Decoder {
+	return yamlfile.Scalar(into, "a rate above zero, such as 100/s, 5/m or 20/10s", func(text string) (ratelimit.Rate, bool) {
+		rate, err := ratelimit.ParseRate(text)
+		return rate, err == nil
+	})
+}
+
+func readMax(into *ratelimit.Rate) yamlfile.Decoder { return yamlfile.Int(&into.Count, 1, maxBurst) }
+
+// either reads a choice of two words, the second of which is true.
+func either(into *bool, no, yes string) yamlfile.Decoder {
+	return func(v yamlfile.Value) error {
+		*into = v.Is(yes)
+		return yamlfile.OneOf(new(string), no, yes)(v)
+	}
+}

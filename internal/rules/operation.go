@@ -1,0 +1,99 @@
+package rules
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Operation is something that a customer can ask of the shop. A page and its API twin are one operation.
+type Operation string
+
+// The operations.
+const (
+	OpGuest         Operation = "guest"
+	OpSignInCode    Operation = "sign-in-code"
+	OpSignIn        Operation = "sign-in"
+	OpProducts      Operation = "products"
+	OpProduct       Operation = "product"
+	OpSearch        Operation = "search"
+	OpReview        Operation = "review"
+	OpPlaceOrder    Operation = "place-order"
+	OpOrders        Operation = "orders"
+	OpOrder         Operation = "order"
+	OpCancelOrder   Operation = "cancel-order"
+	OpChangeAddress Operation = "change-address"
+	OpTracking      Operation = "tracking"
+	// OpAll in a limit means every operation that has the limit's key, out of one allowance.
+	OpAll Operation = "all"
+)
+
+// Operations lists every operation.
+var Operations = []Operation{
+	OpGuest, OpSignInCode, OpSignIn, OpProducts, OpProduct, OpSearch, OpReview,
+	OpPlaceOrder, OpOrders, OpOrder, OpCancelOrder, OpChangeAddress, OpTracking,
+}
+
+// Key is the part of a request that picks its allowance.
+type Key string
+
+// The keys. KeyNone gives all requests one allowance.
+const (
+	KeyNone     Key = ""
+	KeyProduct  Key = "product"
+	KeyQuery    Key = "query"
+	KeyCustomer Key = "customer"
+	KeyPhone    Key = "phone"
+	KeyIP       Key = "ip"
+	KeyHeader   Key = "header"
+)
+
+// keyed lists the operations that have each key. Every operation has the keys that are not listed.
+var keyed = map[Key][]Operation{
+	KeyProduct:  {OpProduct, OpReview, OpPlaceOrder},
+	KeyQuery:    {OpSearch},
+	KeyPhone:    {OpSignInCode, OpSignIn},
+	KeyCustomer: {OpReview, OpPlaceOrder, OpOrders, OpOrder, OpCancelOrder, OpChangeAddress, OpTracking},
+}
+
+// Has reports whether requests for the operation carry the key.
+func (o Operation) Has(key Key) bool {
+	operations, some := keyed[key]
+	return !some || slices.Contains(operations, o)
+}
+
+// CanonicalQuery returns the one spelling of a search: its words in lower case, with single spaces between.
+// The gateway limits, caches and searches by it, so no other spelling gets the same results for free.
+func CanonicalQuery(query string) string {
+	between := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !unicode.IsMark(r) && r != '\'' && r != '.'
+	}
+	words := strings.FieldsFunc(strings.ToLower(norm.NFKC.String(query)), between)
+	for i, word := range words {
+		words[i] = strings.Trim(word, "'.") // these belong to a word only inside it, as in 1.5 or o'clock
+	}
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
+}
+
+// CanonicalPhone returns the digits of a phone number, which may be written with +, spaces, hyphens,
+// dots and brackets. It reports whether there are 7 to 15 of them, and nothing else.
+func CanonicalPhone(phone string) (digits string, ok bool) {
+	digits = strings.Map(func(r rune) rune {
+		if strings.ContainsRune("+ -.()", r) {
+			return -1
+		}
+		return r
+	}, phone)
+	return digits, len(digits) >= 7 && len(digits) <= 15 && strings.Trim(digits, "0123456789") == ""
+}
+
+// CanonicalAddress returns the key of a client's address. One IPv6 client owns a whole /64, so that is its key.
+func CanonicalAddress(addr netip.Addr) string {
+	if addr = addr.Unmap(); addr.Is6() {
+		return netip.PrefixFrom(addr, 64).Masked().String()
+	}
+	return addr.String()
+}

@@ -1,0 +1,126 @@
+package ratelimit
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// slack absorbs rounding, so that a request that comes exactly on time is admitted.
+	slack = 1e-7
+	// cold is the share of its rate and burst that a token bucket has before it warms up.
+	cold = 1.0 / 3
+)
+
+// state is what one key has spent. All algorithms share it, which is why a change of rule keeps it.
+// The zero state is a whole allowance, so a key that owes nothing need not be remembered.
+type state struct {
+	stamp   time.Duration // on the limiter's clock: when spent was last right or, in a sliding window, last grew
+	spent   float64
+	past    *history // of a sliding window
+	warmth  float32  // of a token bucket, from 0 to 1
+	refused bool     // its latest request was
+}
+
+func (s *state) idle() bool { return s.spent <= 0 && s.warmth <= 0 }
+
+// allowance is a Rule worked out for one rate.
+type allowance struct {
+	algorithm Algorithm
+	per       time.Duration
+	warmUp    time.Duration
+	rate      float64 // per nanosecond
+	size      float64 // how much may be spent at once; in a leaky bucket, how much may be ahead in the queue
+}
+
+func (r Rule) allowance(rate Rate) allowance {
+	a := allowance{algorithm: r.algorithm(), per: rate.Per, warmUp: r.WarmUp, size: float64(rate.Count)}
+	if rate.Per > 0 {
+		a.rate = float64(rate.Count) / float64(rate.Per)
+	}
+	switch {
+	case a.algorithm == LeakyBucket:
+		a.size = a.rate * float64(r.MaxWait)
+	case r.Burst > 0:
+		a.size = max(1, float64(r.Burst)*float64(rate.Count)/float64(r.Rate.Count))
+	}
+	return a
+}
+
+// settle gives back what time has earned.
+func (a *allowance) settle(s *state, now time.Duration) {
+	switch a.algorithm {
+	case TokenBucket, LeakyBucket:
+		a.drain(s, float64(now-s.stamp))
+		s.stamp = now
+	case FixedWindow:
+		if now/a.per != s.stamp/a.per {
+			s.spent = 0
+		}
+		s.stamp = now
+	case SlidingWindow:
+		s.forget(now - a.per)
+	case Concurrency:
+	}
+}
+
+func (a *allowance) drain(s *state, elapsed float64) {
+	rate := a.rate * a.readiness(s)
+	if a.warmUp > 0 {
+		// The bucket was in use for as long as it was refilling, and idle for the rest.
+		inUse := min(elapsed, s.spent/rate)
+		warmth := min(1, float64(s.warmth)+inUse/float64(a.warmUp))
+		s.warmth = float32(max(0, warmth-(elapsed-inUse)/float64(a.warmUp)))
+	}
+	s.spent = max(0, s.spent-rate*elapsed)
+}
+
+func (a *allowance) readiness(s *state) float64 {
+	if a.warmUp == 0 {
+		return 1
+	}
+	return cold + (1-cold)*float64(s.warmth)
+}
+
+// judge decides on a settled state, and spends nothing.
+func (a *allowance) judge(s *state, now time.Duration, cost float64) Decision {
+	if a.algorithm == LeakyBucket {
+		if excess := s.spent - a.size; excess > slack {
+			return Decision{Wait: nanoseconds(excess / a.rate)}
+		}
+		return Decision{OK: true, Wait: nanoseconds((s.spent - slack) / a.rate)}
+	}
+	size := a.size * a.readiness(s)
+	excess := s.spent + min(cost, size) - size
+	switch {
+	case excess <= slack:
+		return Decision{OK: true}
+	case a.algorithm == TokenBucket:
+		return Decision{Wait: nanoseconds(excess / (a.rate * a.readiness(s)))}
+	case a.algorithm == FixedWindow:
+		return Decision{Wait: a.per - now%a.per}
+	case a.algorithm == SlidingWindow:
+		return Decision{Wait: s.spentBy(excess) + a.per - now}
+	default:
+		return Decision{} // nobody knows when a place will come free
+	}
+}
+
+func (a *allowance) spend(s *state, now time.Duration, cost float64) {
+	if a.algorithm == SlidingWindow {
+		s.record(now, a.per/grains+1)
+	}
+	s.spent += cost
+}
+
+// most is the most that a key can have spent on requests of cost 1.
+func (a *allowance) most() float64 {
+	if a.algorithm == LeakyBucket {
+		return a.size + 1
+	}
+	return a.size
+}
+
+func nanoseconds(n float64) time.Duration {
+	return time.Duration(math.Ceil(min(max(n, 0), math.MaxInt64/2)))
+}

@@ -1,0 +1,184 @@
+// Package ratelimit limits how often something may happen, for each key on its own.
+//
+// A [Limiter] applies one [Rule], with any of five algorithms. It is exact for up to 100,000 keys that
+// have something spent. Beyond that it forgets those that have spent least, so its memory is bounded and
+// a flood of one-off keys neither refills a throttled key nor locks others out. Keys are stored as
+// hashes, so their length does not matter.
+//
+// A limit enforces a figure that somebody chose: a quota, a fair share, a supplier's terms. It knows
+// nothing of how busy the server is; for that, see package shed.
+package ratelimit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"sync"
+	"time"
+)
+
+// ErrLimited is returned by [Limiter.Wait] when the turn would come too late.
+var ErrLimited = errors.New("rate limit reached")
+
+// Decision is the answer to one request.
+type Decision struct {
+	OK bool
+	// Wait, after a refusal, is how long until the same request would pass if no other came. It is zero
+	// for a concurrency limit. With OK, it is how long a leaky bucket wants the request held back.
+	Wait time.Duration
+}
+
+// A Limiter gives each key an allowance. It is safe for concurrent use.
+type Limiter struct {
+	name  string
+	seed  maphash.Seed
+	start time.Time
+
+	mu      sync.Mutex
+	usual   allowance
+	except  map[uint64]*allowance
+	keys    map[uint64]state
+	sweepAt int
+	stats   Stats
+}
+
+// New returns a Limiter. The name labels its metrics.
+func New(name string, rule Rule) (*Limiter, error) {
+	l := &Limiter{name: name, seed: maphash.MakeSeed(), start: time.Now(), keys: map[uint64]state{}, sweepAt: minTable}
+	if err := l.Update(rule); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Take spends cost from the key's allowance, if it is there. A refusal spends nothing.
+// A cost larger than the whole allowance passes only while the allowance is untouched.
+func (l *Limiter) Take(key string, cost int) Decision {
+	return l.take(key, cost, maxPeriod)
+}
+
+// take also refuses a turn that is further off than patience.
+func (l *Limiter) take(key string, cost int, patience time.Duration) Decision {
+	hash := maphash.String(l.seed, key)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Since(l.start) // read under the lock, so that no key's time runs backwards
+	a, s := l.allowanceOf(hash), l.keys[hash]
+	price := float64(max(cost, 0))
+
+	a.settle(&s, now)
+	d := a.judge(&s, now, price)
+	d.OK = d.OK && d.Wait <= patience
+	if s.refused = !d.OK; d.OK {
+		a.spend(&s, now, price)
+		l.stats.Admitted++
+	} else {
+		l.stats.Refused++
+	}
+	l.store(hash, s, now)
+	return d
+}
+
+// Wait takes one from the key's allowance, and blocks until it is the caller's turn. It returns
+// [ErrLimited] at once if that would be after ctx's deadline, or if a leaky bucket's queue or a
+// concurrency limit is full. A turn that the caller abandons is not given to another.
+func (l *Limiter) Wait(ctx context.Context, key string) error {
+	for ctx.Err() == nil {
+		patience := maxPeriod
+		if deadline, ok := ctx.Deadline(); ok {
+			patience = time.Until(deadline)
+		}
+		d := l.take(key, 1, patience)
+		if d.OK {
+			return d.Hold(ctx)
+		}
+		if algorithm := l.algorithm(); d.Wait > patience || algorithm == LeakyBucket || algorithm == Concurrency {
+			return ErrLimited
+		}
+		_ = d.Hold(ctx) // the loop sees that ctx has ended
+	}
+	return ctx.Err()
+}
+
+// Hold blocks for d.Wait, or until ctx ends.
+func (d Decision) Hold(ctx context.Context) error {
+	if d.Wait <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d.Wait):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Refund gives back what Take has just spent, for a request that did not go ahead.
+// Under a concurrency limit, every admitted request calls it when it ends.
+func (l *Limiter) Refund(key string, cost int) {
+	hash := maphash.String(l.seed, key)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	price := float64(max(cost, 0))
+	if s, ok := l.keys[hash]; ok {
+		s.spent = max(s.spent-price, s.past.total())
+		l.keys[hash] = s
+	}
+}
+
+// Update changes the rule. What each key has spent stays spent, up to the whole of its new allowance.
+// Only a change to or from Concurrency starts afresh, since that counts something else.
+func (l *Limiter) Update(rule Rule) error {
+	if err := rule.Validate(); err != nil {
+		return fmt.Errorf("limit %s: %w", l.name, err)
+	}
+	usual, except := rule.allowance(rule.Rate), make(map[uint64]*allowance, len(rule.Except))
+	for key, rate := range rule.Except {
+		except[maphash.String(l.seed, key)] = new(rule.allowance(rate))
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if usual == l.usual && maps.EqualFunc(except, l.except, func(a, b *allowance) bool { return *a == *b }) {
+		return nil
+	}
+	if (usual.algorithm == Concurrency) != (l.usual.algorithm == Concurrency) {
+		clear(l.keys)
+	}
+	l.sweep(time.Since(l.start)) // the time that has passed earns at the old rate
+	l.usual, l.except = usual, except
+	for hash, s := range l.keys {
+		l.keys[hash] = l.allowanceOf(hash).inherit(s)
+	}
+	return nil
+}
+
+// inherit fits a state from an earlier rule. Without the cap, going from 1,000 a second to 1 a minute
+// could lock a key out for most of a day.
+func (a *allowance) inherit(s state) state {
+	if a.algorithm != SlidingWindow {
+		s.past = nil
+	}
+	if a.algorithm == TokenBucket || a.algorithm == LeakyBucket {
+		s.spent = min(s.spent, a.most())
+	}
+	if a.warmUp == 0 {
+		s.warmth = 0
+	}
+	return s
+}
+
+func (l *Limiter) allowanceOf(hash uint64) *allowance {
+	if a, ok := l.except[hash]; ok {
+		return a
+	}
+	return &l.usual
+}
+
+func (l *Limiter) algorithm() Algorithm {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.usual.algorithm
+}
