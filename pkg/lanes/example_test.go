@@ -39,14 +39,15 @@ func Example() {
 	// started slow, tries 1, error <nil>
 }
 
-// Save Marks whenever Changed receives, and restore them at start-up. A pin
+// Save Marks whenever Changed receives, and put them back at start-up. A pin
 // overrules a mark without erasing it.
-func ExampleLanes_Restore() {
+func ExampleLanes_Mark() {
 	l, err := lanes.New("webhooks", webhooks)
 	if err != nil {
 		log.Fatal(err)
 	}
-	l.Restore([]string{"snail.example", "tortoise.example"})
+	l.Mark("snail.example", lanes.Slow)
+	l.Mark("tortoise.example", lanes.Slow)
 	l.Pin(map[string]lanes.Lane{"snail.example": lanes.Fast})
 
 	fmt.Println(l.LaneOf("snail.example"), l.LaneOf("tortoise.example"))

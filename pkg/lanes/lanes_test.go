@@ -127,7 +127,8 @@ func TestKeyIsMarkedSlowOnlyByTimeoutsWithinTheWindow(t *testing.T) {
 
 func TestKeyIsMarkedFastWhenItsMeanRecovers(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
-		r.Restore([]string{"a"})
+		r.Mark("a", lanes.Slow)
+		<-r.Changed()
 		for range 10 {
 			_ = r.Do(r.ctx, "a", func(context.Context) error { return errors.New("refused at once") })
 		}
@@ -167,9 +168,22 @@ func TestPinOverrulesTheMarkUntilItIsLifted(t *testing.T) {
 	})
 }
 
+func TestMarkFromElsewhereMovesTheKeyAndItsWaitingCalls(t *testing.T) {
+	withLanes(t, config(), func(t *testing.T, r *rig) {
+		r.Mark("a", lanes.Slow)
+		r.crowd(5, "a", 500*ms)
+		want(t, "waiting in the slow lane", r.Stats().Slow.Queued, 3)
+		r.Mark("a", lanes.Fast)
+		synctest.Wait()
+		want(t, "running in the fast lane", r.Stats().Fast.Busy, 3)
+		want(t, "marks", len(r.Marks()), 0)
+	})
+}
+
 func TestFloodOnOneKeyLeavesRoomForAnother(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
-		r.Restore([]string{"flood", "other"})
+		r.Mark("flood", lanes.Slow)
+		r.Mark("other", lanes.Slow)
 		want(t, "room before", r.Room("flood"), 10)
 		r.crowd(100, "flood", 20*time.Second)
 		want(t, "room after", r.Room("flood"), 0)
@@ -204,7 +218,7 @@ func TestWaitingKeysTakeTurns(t *testing.T) {
 
 func TestIdleSlowLaneLendsItsWorkersAndGetsThemBack(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
-		r.Restore([]string{"slow"})
+		r.Mark("slow", lanes.Slow)
 		for i := range 24 {
 			r.crowd(1, fmt.Sprint(i), 900*ms)
 		}
@@ -233,7 +247,7 @@ func TestWorkersComeBackAfterAPanicOrAnAbandonedWait(t *testing.T) {
 
 func TestSwitchingToOnePoolStrandsNoWaitingCall(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
-		r.Restore([]string{"a"})
+		r.Mark("a", lanes.Slow)
 		r.crowd(10, "a", 5*time.Second)
 		c := config()
 		c.OnePool = true
@@ -323,7 +337,7 @@ func TestBoundsHoldAndEveryCallReturnsWhateverArrives(t *testing.T) {
 func TestMarksStayBoundedAndUnmarkedKeysAreStillServed(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
 		for i := range 4200 {
-			r.Restore([]string{fmt.Sprint(i)})
+			r.Mark(fmt.Sprint(i), lanes.Slow)
 		}
 		want(t, "marks", len(r.Marks()), 4096)
 		_, err := r.call("new", 5*time.Second)
@@ -350,7 +364,7 @@ func TestSenselessConfigIsRefusedWithTheReason(t *testing.T) {
 
 func TestCollectorShowsLoadAndSlowKeys(t *testing.T) {
 	withLanes(t, config(), func(t *testing.T, r *rig) {
-		r.Restore([]string{"a"})
+		r.Mark("a", lanes.Slow)
 		r.crowd(3, "a", time.Second)
 		err := testutil.CollectAndCompare(r.Lanes, strings.NewReader(`
 # HELP lanes_queued Calls waiting for a worker.

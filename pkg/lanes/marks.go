@@ -64,13 +64,21 @@ func (l *Lanes) Marks() []string {
 // together are reported once. It is meant for a single receiver.
 func (l *Lanes) Changed() <-chan struct{} { return l.changed }
 
-// Restore marks keys slow, so that a restarted process need not find them out again.
-func (l *Lanes) Restore(marks []string) {
+// Mark takes over a finding made elsewhere: by another replica, or by this
+// process before it restarted. The key's own calls can move it again.
+func (l *Lanes) Mark(key string, lane Lane) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, key := range marks {
-		if r := l.track(key); r != nil {
+	switch r := l.records[key]; {
+	case r != nil && r.slow:
+		if lane == Fast {
+			delete(l.records, key)
+			l.marked(key, &l.slow)
+		}
+	case lane == Slow:
+		if r = l.track(key); r != nil {
 			r.slow = true
+			l.marked(key, &l.fast)
 		}
 	}
 }
