@@ -25,7 +25,7 @@ type HarborConsignment struct {
 	} `json:"consignee"`
 }
 
-// HarborReply reports a failure in Code, under HTTP 200. Zero is success.
+// HarborReply reports a failure in Code, as an HTTP status, under HTTP 200. Zero is success.
 type HarborReply struct {
 	Code    int    `json:"code"`
 	Waybill string `json:"waybill"`

@@ -1,9 +1,22 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
 )
+
+// MaxReference is the longest order id or tracking number that a partner takes, in bytes.
+const MaxReference = 64
+
+// checkField refuses text that a partner could not store. Bad UTF-8 does not survive JSON, but NUL does.
+func checkField(name, text string, maxBytes int) error {
+	if text == "" || len(text) > maxBytes || strings.ContainsRune(text, 0) {
+		return Errorf(Invalid, "%s must be 1 to %d bytes long, without NUL", name, maxBytes)
+	}
+	return nil
+}
 
 // Channel is a way to pay, c01 to c60.
 type Channel string
@@ -92,7 +105,7 @@ type LedgerEntry struct {
 	Channel Channel    `json:"channel"`
 }
 
-// The partners' own records, paged by order id.
+// The partners' own records, paged by order id. A page never splits an order, so it may run a little over its limit.
 var (
 	ListLedger  = idempotent[PageRequest, Page[LedgerEntry]](Partners, "list-ledger")
 	ListParcels = idempotent[PageRequest, Page[Shipment]](Partners, "list-parcels")
@@ -103,6 +116,11 @@ type SMS struct {
 	Key   string `json:"key"`
 	Phone string `json:"phone"`
 	Text  string `json:"text"`
+}
+
+// Validate refuses a message that the provider would not carry.
+func (m SMS) Validate() error {
+	return cmp.Or(checkField("key", m.Key, 256), checkField("phone", m.Phone, 32), checkField("text", m.Text, 4096))
 }
 
 // ReceivedSMS is a message on the simulated phone.

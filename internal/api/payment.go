@@ -27,16 +27,13 @@ type PaymentRequest struct {
 
 // Validate refuses a request that no channel would take.
 func (r PaymentRequest) Validate() error {
-	const maxOrderID = 64
 	switch {
-	case r.Order == "" || len(r.Order) > maxOrderID:
-		return Errorf(Invalid, "order_id must be 1 to %d bytes long", maxOrderID)
 	case !slices.Contains(Channels, r.Channel):
 		return Errorf(Invalid, "channel must be %s to %s", Channels[0], Channels[len(Channels)-1])
 	case r.Cents < 0:
 		return Errorf(Invalid, "cents cannot be negative")
 	}
-	return nil
+	return checkField("order_id", string(r.Order), MaxReference)
 }
 
 // PaymentRecord is an order's payment.
@@ -54,7 +51,7 @@ type ChannelLane struct {
 
 // The payment service's endpoints.
 var (
-	// Pay starts the payment if it is new, and returns where it stands. Busy means try later.
+	// Pay starts the payment if it is new, and returns where it stands. Busy means that nothing was started: try later.
 	// A payment that stays pending for too long is cancelled unasked, so any state may come back.
 	Pay = idempotent[PaymentRequest, PaymentRecord](Payment, "pay")
 	// CancelPayment voids or refunds. If it overtakes Pay, that Pay charges nothing.

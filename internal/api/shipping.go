@@ -1,11 +1,20 @@
 package api
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // ShipRequest hands an order to a carrier.
 type ShipRequest struct {
 	Order   OrderID `json:"order_id"`
 	Address string  `json:"address"`
+}
+
+// Validate refuses a request that no carrier would take.
+func (r ShipRequest) Validate() error {
+	// An address is limited in characters, and a character takes up to four bytes.
+	return cmp.Or(checkField("order_id", string(r.Order), MaxReference), checkField("address", r.Address, 4*MaxAddress))
 }
 
 // Shipment is an order's one parcel.
@@ -48,9 +57,17 @@ type TrackRequest struct {
 	Only TrackingSource `json:"only,omitempty"`
 }
 
+// Validate refuses a source that cannot be forced.
+func (r TrackRequest) Validate() error {
+	if r.Only != "" && r.Only != FromCarrier && r.Only != FromBackup {
+		return Errorf(Invalid, "only must be %s or %s", FromCarrier, FromBackup)
+	}
+	return checkField("order_id", string(r.Order), MaxReference)
+}
+
 // The shipping service's endpoints.
 var (
-	// Ship succeeds once a carrier has confirmed the parcel.
+	// Ship succeeds once a carrier has confirmed the parcel. After an error the parcel may exist: ask again.
 	Ship = idempotent[ShipRequest, Shipment](Shipping, "ship")
 	// Track answers NotFound if the order has no parcel yet.
 	Track = idempotent[TrackRequest, Tracking](Shipping, "track")
