@@ -1,5 +1,14 @@
 package api
 
+import "cmp"
+
+const (
+	// DefaultStock is how many units every product starts with.
+	DefaultStock = 1_000_000
+	// MaxStock is the most free units that a product can be given.
+	MaxStock = 1_000_000_000
+)
+
 // Stock is where a product's units are. Free + Held + Sold = Stocked.
 type Stock struct {
 	Product ProductID `json:"product_id"`
@@ -13,6 +22,17 @@ type Stock struct {
 type Restock struct {
 	Product ProductID `json:"product_id"`
 	Free    int64     `json:"free"`
+}
+
+// Validate bounds the count.
+func (r Restock) Validate() error {
+	if r.Product < FirstProduct {
+		return Errorf(Invalid, "there is no product %d", r.Product)
+	}
+	if r.Free < 0 || r.Free > MaxStock {
+		return Errorf(Invalid, "stock must be 0 to %d, not %d", MaxStock, r.Free)
+	}
+	return nil
 }
 
 // HoldState is how far an order's claim on stock has come.
@@ -31,7 +51,18 @@ type Reservation struct {
 	Items []Item  `json:"items"`
 }
 
-// Hold is an order's claim on stock.
+// Validate holds a reservation to the limits of an order.
+func (r Reservation) Validate() error { return cmp.Or(r.Order.Validate(), checkItems(r.Items)) }
+
+// Reserved is the answer to a [Reservation].
+type Reserved struct {
+	// Held is false if a product is short, or if the order has already been released.
+	Held bool `json:"held"`
+	// Short is the product that has too few units, if one has.
+	Short ProductID `json:"short,omitempty"`
+}
+
+// Hold is an order's claim on stock. A released one has no items.
 type Hold struct {
 	Order OrderID   `json:"order_id"`
 	State HoldState `json:"state"`
@@ -40,16 +71,17 @@ type Hold struct {
 
 // The inventory's endpoints.
 var (
-	// FreeStock is for pages, and may be half a second old.
+	// FreeStock reads the database. Inventory does not know the catalogue: any id has the default stock.
 	FreeStock = idempotent[ProductID, int64](Inventory, "free-stock")
 	SetStock  = idempotent[Restock, Stock](Inventory, "set-stock")
-	// Reserve answers Conflict if a product is sold out or the order was released.
-	Reserve      = idempotent[Reservation, None](Inventory, "reserve")
-	CommitStock  = idempotent[OrderID, None](Inventory, "commit-stock")
+	Reserve   = idempotent[Reservation, Reserved](Inventory, "reserve")
+	// CommitStock turns held units into sold ones. It answers Conflict if the order has none.
+	CommitStock = idempotent[OrderID, None](Inventory, "commit-stock")
+	// ReleaseStock frees an order's units, held or sold, and refuses its reservations from then on.
 	ReleaseStock = idempotent[OrderID, None](Inventory, "release-stock")
 	// ListHolds pages by order id, for the audit.
 	ListHolds = idempotent[PageRequest, Page[Hold]](Inventory, "list-holds")
-	// ListStock pages by product id, for the audit. Free and Stocked come from the buckets and Held and Sold
-	// from the holds, in one snapshot, so the sum is a real check.
+	// ListStock pages by id through the products whose stock has ever moved, for the audit. Free comes from
+	// the buckets, Stocked from the restocks, and Held and Sold from the holds, so the sum is a real check.
 	ListStock = idempotent[PageRequest, Page[Stock]](Inventory, "list-stock")
 )

@@ -1,9 +1,19 @@
 package api
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
 
 // OrderID is lower-case hex, so that Go, SQLite and PostgreSQL sort it alike.
 type OrderID string
+
+// Validate refuses an id that could not be stored.
+func (id OrderID) Validate() error { return checkLine("order_id", string(id), maxName) }
 
 // Customer is who an order belongs to.
 type Customer struct {
@@ -18,12 +28,27 @@ const (
 	MaxQuantity       = 100
 	MaxAddress        = 500
 	MaxIdempotencyKey = 200
+
+	maxName = 100 // of an order or a customer
 )
 
 // Item is a quantity of one product.
 type Item struct {
 	Product  ProductID `json:"product_id"`
 	Quantity int       `json:"quantity" minimum:"1" maximum:"100"`
+}
+
+// MergeItems returns one item for each product, in order of id.
+func MergeItems(items []Item) []Item {
+	var merged []Item
+	for _, item := range slices.SortedFunc(slices.Values(items), func(a, b Item) int { return cmp.Compare(a.Product, b.Product) }) {
+		if last := len(merged) - 1; last >= 0 && merged[last].Product == item.Product {
+			merged[last].Quantity += item.Quantity
+		} else {
+			merged = append(merged, item)
+		}
+	}
+	return merged
 }
 
 // Line is an item with the name and price it had when it was ordered.
@@ -57,6 +82,20 @@ type NewOrder struct {
 	Channel Channel `json:"channel,omitempty"`
 }
 
+// Validate names the first thing that is wrong with the order.
+func (o NewOrder) Validate() error {
+	if o.Channel != "" && !slices.Contains(Channels, o.Channel) {
+		return Errorf(Invalid, "channel must be %s to %s", Channels[0], Channels[len(Channels)-1])
+	}
+	return cmp.Or(
+		checkLine("customer", o.Customer.ID, maxName),
+		checkLine("phone", cmp.Or(o.Customer.Phone, "none"), maxName),
+		checkLine("the idempotency key", o.Key, MaxIdempotencyKey),
+		checkItems(o.Items),
+		checkAddress(o.Address),
+	)
+}
+
 // OrderView is an order as its customer sees it.
 type OrderView struct {
 	ID         OrderID    `json:"id"`
@@ -66,6 +105,13 @@ type OrderView struct {
 	Address    string     `json:"address"`
 	Channel    Channel    `json:"channel"`
 	Placed     time.Time  `json:"placed"`
+	Settling   bool       `json:"settling,omitempty" doc:"The order has ended, and its money or stock is still being returned."`
+}
+
+// OrderList is a page of a customer's orders.
+type OrderList struct {
+	Page[OrderView]
+	Partial bool `json:"partial,omitempty" doc:"Orders may be missing, because some of the shop's records cannot be read at the moment."`
 }
 
 // OrderRef names an order. Another customer's order is NotFound.
@@ -74,16 +120,56 @@ type OrderRef struct {
 	Order    OrderID `json:"order_id"`
 }
 
+// Validate refuses names that could not have been stored.
+func (r OrderRef) Validate() error {
+	return cmp.Or(checkLine("customer", r.Customer, maxName), r.Order.Validate())
+}
+
 // OrdersRequest asks for a customer's orders, newest first.
 type OrdersRequest struct {
 	PageRequest
 	Customer string `json:"customer"`
 }
 
+// Validate bounds the page and the name.
+func (r OrdersRequest) Validate() error {
+	return cmp.Or(r.PageRequest.Validate(), checkLine("customer", r.Customer, maxName))
+}
+
 // AddressChange sends an order elsewhere.
 type AddressChange struct {
 	OrderRef
 	Address string `json:"address"`
+}
+
+// Validate holds the new address to the same rules as the first.
+func (c AddressChange) Validate() error {
+	return cmp.Or(c.OrderRef.Validate(), checkAddress(c.Address))
+}
+
+// SpoolQuery is an [OrderRef] whose order may be left empty.
+type SpoolQuery OrderRef
+
+// SpoolAnswer is what one replica's spool holds for a customer.
+type SpoolAnswer struct {
+	Orders []SpooledOrder `json:"orders"`
+	// Files names the spool files that were searched.
+	Files []string `json:"files"`
+}
+
+// SpooledOrder is an accepted order that has not reached the database.
+type SpooledOrder struct {
+	OrderView
+	// Fingerprint is equal for requests that ask for the same thing.
+	Fingerprint string `json:"fingerprint"`
+}
+
+// OrderConflict is an order that was accepted during a database outage and will not be carried out,
+// because a different one with the same customer and idempotency key reached the database first.
+type OrderConflict struct {
+	ID       string    `json:"id"`
+	Customer string    `json:"customer"`
+	Dropped  OrderView `json:"dropped"`
 }
 
 // OrderRecord is an order as the audit sees it.
@@ -113,7 +199,7 @@ var (
 	// and the error is Conflict if it is sold out.
 	PlaceOrder = idempotent[NewOrder, OrderView](Order, "place-order")
 	GetOrder   = idempotent[OrderRef, OrderView](Order, "get-order")
-	ListOrders = idempotent[OrdersRequest, Page[OrderView]](Order, "list-orders")
+	ListOrders = idempotent[OrdersRequest, OrderList](Order, "list-orders")
 	// CancelOrder and ChangeAddress answer Conflict once shipping has begun.
 	CancelOrder   = idempotent[OrderRef, OrderView](Order, "cancel-order")
 	ChangeAddress = idempotent[AddressChange, OrderView](Order, "change-address")
@@ -121,7 +207,44 @@ var (
 	ListOrderRecords = idempotent[PageRequest, Page[OrderRecord]](Order, "list-order-records")
 	// SpooledOrders counts the accepted orders that this replica has not yet written to the database.
 	SpooledOrders = idempotent[None, int](Order, "spooled-orders")
+	// SearchSpool is how replicas ask each other. Without an order id it finds all of the customer's.
+	SearchSpool = idempotent[SpoolQuery, SpoolAnswer](Order, "search-spool")
+	// ListOrderConflicts pages by id, for the operator.
+	ListOrderConflicts = idempotent[PageRequest, Page[OrderConflict]](Order, "list-order-conflicts")
 )
 
 // OrderSold is published once for each order that is paid.
 var OrderSold = event[Sale]("order-sold")
+
+func checkItems(items []Item) error {
+	if len(items) < 1 || len(items) > MaxItems {
+		return Errorf(Invalid, "an order has 1 to %d items, not %d", MaxItems, len(items))
+	}
+	// Each line is checked, and then each product's sum.
+	for _, item := range slices.Concat(items, MergeItems(items)) {
+		if item.Product < FirstProduct {
+			return Errorf(Invalid, "there is no product %d", item.Product)
+		}
+		if item.Quantity < 1 || item.Quantity > MaxQuantity {
+			return Errorf(Invalid, "the quantity of product %d must be 1 to %d, not %d", item.Product, MaxQuantity, item.Quantity)
+		}
+	}
+	return nil
+}
+
+var addressSpaces = strings.NewReplacer("\r", " ", "\n", " ", "\t", " ")
+
+// checkAddress is checkLine for a text that may run over several lines.
+func checkAddress(address string) error {
+	return checkLine("address", addressSpaces.Replace(address), MaxAddress)
+}
+
+func checkLine(name, text string, limit int) error {
+	if strings.TrimSpace(text) == "" || utf8.RuneCountInString(text) > limit {
+		return Errorf(Invalid, "%s must be 1 to %d characters long, and not blank", name, limit)
+	}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return Errorf(Invalid, "%s must be UTF-8 text without control characters", name)
+	}
+	return nil
+}
