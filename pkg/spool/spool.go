@@ -1,0 +1,168 @@
+// Package spool is a durable local queue, for accepting work while the place where it belongs is away.
+//
+// [Spool.Put] returns once an entry is synced to disk. [Spool.Replay] hands entries on, oldest first, and
+// forgets them only afterwards, so each is delivered at least once: the receiver must recognise a repeat.
+// Until then an entry can be read back by its key.
+//
+// Processes may share a folder. Each writes to a file of its own, and adopts the files of those that died.
+//
+// A spool does not survive the loss of its disk, and is no use for work that needs an answer from the receiver.
+package spool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+var (
+	// ErrFull means that the entry would take the spool over a limit, and was not stored.
+	ErrFull = errors.New("spool is full")
+	// ErrClosed means that the spool was closed, and nothing was done.
+	ErrClosed = errors.New("spool is closed")
+)
+
+// Config says where a spool is and how large it may grow. Every field is required.
+type Config struct {
+	// Dir is made if it is missing. It must be on a file system with working locks.
+	Dir string
+	// MaxEntries and MaxBytes bound what Put accepts. Bytes are those of keys and values; the file is larger.
+	// Adopted entries count too, but are never refused.
+	MaxEntries, MaxBytes int64
+}
+
+// Entry is a value and the key that it was put under.
+type Entry struct {
+	Key   string
+	Value []byte
+}
+
+func (e Entry) size() int64 { return int64(len(e.Key) + len(e.Value)) }
+
+// A Spool is safe for concurrent use, and is a [prometheus.Collector].
+type Spool struct {
+	config Config
+	own    *file // the one that Put writes to
+
+	mu    sync.RWMutex // held for reading while a file is in use, so that none is closed under its reader
+	files []*file      // adopted ones first and own last; nil once closed
+
+	replaying sync.Mutex
+	puts      chan *put // unbuffered: the callers are the queue
+	closing   chan struct{}
+	stop      func()
+
+	stored, refused, replayed, adopted atomic.Uint64
+}
+
+// Open returns a spool that holds whatever earlier processes left in the folder.
+// It passes over a file that it cannot read; [Spool.Adopt] reports those.
+func Open(ctx context.Context, config Config) (*Spool, error) {
+	if config.Dir == "" || config.MaxEntries < 1 || config.MaxBytes < 1 {
+		return nil, errors.New("a spool needs a folder, and limits on its entries and bytes")
+	}
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("open the spool: %w", err)
+	}
+	s := &Spool{config: config, puts: make(chan *put), closing: make(chan struct{})}
+	if err := s.inFolder(ctx, s.openFiles); err != nil {
+		return nil, fmt.Errorf("open the spool: %w", err)
+	}
+	var writer sync.WaitGroup
+	writer.Go(s.write)
+	s.stop = sync.OnceFunc(func() {
+		close(s.closing)
+		writer.Wait()
+	})
+	return s, nil
+}
+
+// Len returns how many entries wait to be replayed.
+func (s *Spool) Len() int64 {
+	entries, _ := s.size()
+	return entries
+}
+
+func (s *Spool) size() (entries, bytes int64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, f := range s.files {
+		entries += f.entries.Load()
+		bytes += f.bytes.Load()
+	}
+	return entries, bytes
+}
+
+// Find returns up to limit entries whose keys start with prefix, in order of key, and the names of the
+// files that it searched. See [Spool.Unsearched] for what the names are for.
+func (s *Spool) Find(prefix string, limit int) (found []Entry, searched []string, err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.files == nil {
+		return nil, nil, ErrClosed
+	}
+	for _, f := range s.files {
+		entries, err := f.find(prefix, limit)
+		if err != nil {
+			return nil, nil, err
+		}
+		found, searched = append(found, entries...), append(searched, f.name)
+	}
+	// Two processes may have spooled one key. The copy that will be replayed first is the one that counts.
+	slices.SortStableFunc(found, func(a, b Entry) int { return strings.Compare(a.Key, b.Key) })
+	found = slices.CompactFunc(found, func(a, b Entry) bool { return a.Key == b.Key })
+	return found[:min(limit, len(found))], searched, nil
+}
+
+// Replay gives up to limit of the oldest entries to deliver, and forgets them if it returns nil.
+// It returns how many that were, which is zero when the spool is empty. Order holds within each file.
+//
+// The caller sets the pace: a receiver that has just come back should not get a whole outage at once.
+func (s *Spool) Replay(ctx context.Context, limit int, deliver func(context.Context, []Entry) error) (int, error) {
+	s.replaying.Lock()
+	defer s.replaying.Unlock()
+	f := s.oldest()
+	if f == nil {
+		return 0, nil
+	}
+	entries, err := f.peek(limit)
+	if err != nil {
+		return 0, err
+	}
+	if err := deliver(ctx, entries); err != nil {
+		return 0, err
+	}
+	if err := f.drop(len(entries)); err != nil {
+		return 0, err
+	}
+	s.replayed.Add(uint64(len(entries)))
+	if f != s.own && f.entries.Load() == 0 {
+		err = s.inFolder(ctx, s.removeDrained)
+	}
+	return len(entries), err
+}
+
+func (s *Spool) oldest() *file {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, f := range s.files {
+		if f.entries.Load() > 0 {
+			return f
+		}
+	}
+	return nil
+}
+
+// Close removes the files that are empty, and leaves the others to be adopted.
+func (s *Spool) Close() error {
+	s.stop()
+	s.replaying.Lock()
+	defer s.replaying.Unlock()
+	err := s.inFolder(context.Background(), func() error { return s.release((*file).empty, (*file).remove) })
+	return errors.Join(err, s.release(func(*file) bool { return true }, (*file).close))
+}
