@@ -1,0 +1,175 @@
+package tiered
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/redis/go-redis/v9"
+)
+
+// Shared describes the Redis tier.
+type Shared struct {
+	// Servers are independent of each other, and every process must know them by the same
+	// addresses. Set ContextTimeoutEnabled on each, or go-redis ignores deadlines.
+	Servers []*redis.Client
+	// TTL is the longest that a server keeps a value.
+	TTL time.Duration
+	// Protect runs each command, and is the place for a timeout and a breaker. If it is nil,
+	// a server that hangs uses up the whole of LoadTimeout.
+	Protect func(ctx context.Context, command func(context.Context) error) error
+}
+
+// Besides JSON, a key in Redis can hold one of these.
+const (
+	missingMark = "?"
+	// A tombstone stands where a value was invalidated. Fills never overwrite, and it outlives
+	// any load that began before it, so an old read cannot come back. Deleting would let it.
+	tombstone = "!"
+)
+
+func encode[V any](e entry[V]) (string, error) {
+	if e.missing {
+		return missingMark, nil
+	}
+	data, err := json.Marshal(e.value)
+	return string(data), err
+}
+
+func decode[V any](data string) (e entry[V], ok bool) {
+	switch data {
+	case "", tombstone:
+		return e, false
+	case missingMark:
+		return entry[V]{missing: true}, true
+	}
+	err := json.Unmarshal([]byte(data), &e.value)
+	return e, err == nil
+}
+
+// A ring spreads keys over the Redis servers.
+type ring struct {
+	Shared
+	prefix       string
+	loadTimeout  time.Duration
+	tombstoneTTL time.Duration
+	servers      []*server
+	failures     atomic.Uint64
+}
+
+type server struct {
+	*redis.Client
+	// distrusted is when the last value that this server was not told to forget will have expired.
+	distrusted atomic.Pointer[time.Time]
+}
+
+func (s *server) trusted() bool {
+	until := s.distrusted.Load()
+	return until == nil || time.Now().After(*until)
+}
+
+func newRing(c Config) *ring {
+	r := &ring{
+		Shared: c.Shared, prefix: c.Name + ":", loadTimeout: c.LoadTimeout,
+		tombstoneTTL: c.LoadTimeout + time.Second, // The second is for a fill that is slow on the wire.
+	}
+	for _, client := range c.Shared.Servers {
+		r.servers = append(r.servers, &server{Client: client})
+	}
+	return r
+}
+
+// holders returns the servers that keep key. A warm key has one, chosen by rendezvous hashing,
+// so that adding or removing a server moves only that server's share of the keys.
+func (r *ring) holders(key string, tier Tier) []*server {
+	if tier == Cold {
+		return nil
+	}
+	if tier == Hot || len(r.servers) < 2 {
+		return r.servers
+	}
+	var winner int
+	var highest uint64
+	for i, s := range r.servers {
+		if score := xxhash.Sum64String(s.Options().Addr + " " + key); score >= highest {
+			winner, highest = i, score
+		}
+	}
+	return r.servers[winner : winner+1]
+}
+
+// get returns what a holder has for key. Vacant means that it answered, and has nothing.
+func (r *ring) get(ctx context.Context, key string, tier Tier) (data string, vacant bool) {
+	holders := r.holders(key, tier)
+	if len(holders) == 0 {
+		return "", false
+	}
+	s := holders[rand.N(len(holders))]
+	if !s.trusted() {
+		return "", false
+	}
+	var reply atomic.Pointer[string] // Protect may hedge.
+	ok := r.run(ctx, func(ctx context.Context) error {
+		data, err := s.Get(ctx, r.prefix+key).Result()
+		if err != nil && !errors.Is(err, redis.Nil) {
+			return err
+		}
+		reply.Store(&data)
+		return nil
+	})
+	if !ok {
+		return "", false
+	}
+	data = *reply.Load()
+	return data, data == ""
+}
+
+func (r *ring) fill(ctx context.Context, key string, tier Tier, data string) {
+	each(r.holders(key, tier), func(s *server) {
+		r.run(ctx, func(ctx context.Context) error {
+			return s.SetNX(ctx, r.prefix+key, data, jitter(r.TTL)).Err()
+		})
+	})
+}
+
+// bury leaves a tombstone on every server, since any process may have found key hot.
+func (r *ring) bury(ctx context.Context, key string) {
+	// The change is committed, so this must happen even if the caller has gone.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.loadTimeout)
+	defer cancel()
+	each(r.servers, func(s *server) {
+		ok := r.run(ctx, func(ctx context.Context) error {
+			return s.Set(ctx, r.prefix+key, tombstone, r.tombstoneTTL).Err()
+		})
+		if !ok {
+			s.distrusted.Store(new(time.Now().Add(r.tombstoneTTL + r.TTL)))
+		}
+	})
+}
+
+func (r *ring) run(ctx context.Context, command func(context.Context) error) (ok bool) {
+	var err error
+	if r.Protect == nil {
+		err = command(ctx)
+	} else {
+		err = r.Protect(ctx, command)
+	}
+	if err != nil {
+		r.failures.Add(1)
+	}
+	return err == nil
+}
+
+// each works on all servers at once, so that one that hangs does not hold up the rest.
+func each(servers []*server, do func(*server)) {
+	var all sync.WaitGroup
+	for _, s := range servers {
+		all.Go(func() { do(s) })
+	}
+	all.Wait()
+}

@@ -1,0 +1,207 @@
+// Package tiered is a read-through cache that keeps each key as close as its demand deserves:
+// [Hot] keys in the process, [Warm] ones in Redis, and [Cold] ones nowhere. The caller says which
+// a key is, for example from a count kept by package hotkey.
+//
+// Concurrent loads of a key are merged into one, whatever its tier. A key that does not exist is
+// remembered as missing, and an error is never remembered.
+//
+// # Staying current
+//
+// Call [Cache.Invalidate] after a change has been committed, in every process that has a Cache.
+// A load that began before it cannot put the old value back. A process that misses the call
+// serves the old value for at most LocalTTL, so keep that short.
+package tiered
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/watertight-shop/watertight/pkg/bulkhead"
+)
+
+// ErrMissing is what a loader returns, and then [Cache.Get], for a key that does not exist.
+var ErrMissing = errors.New("tiered: no such key")
+
+// Tier says how close a key is kept.
+type Tier int8
+
+// The tiers.
+const (
+	Cold Tier = iota // loaded each time, so that one-off keys push nothing out
+	Warm             // kept on one Redis server
+	Hot              // kept in the process, and on every Redis server
+)
+
+// Config sets up a [Cache].
+type Config struct {
+	// Name labels the metrics and prefixes the keys in Redis.
+	Name string
+	// LoadTimeout limits a load, with its Redis commands. No caller's deadline does.
+	LoadTimeout time.Duration
+	// LocalSize is how many keys the process keeps.
+	LocalSize int
+	// LocalTTL is the oldest that a local copy gets, counted from the start of its load.
+	LocalTTL time.Duration
+	// Shared is optional. Without servers, Warm is the same as Cold.
+	Shared Shared
+}
+
+// A Cache holds values of a type that survives JSON. Callers share the values, and must not
+// change them. It is safe for concurrent use, and is a [prometheus.Collector].
+//
+// Its memory is bounded by LocalSize times the size of a key and a value, so bound the keys.
+type Cache[V any] struct {
+	config Config
+	loader func(ctx context.Context, key string) (V, error)
+	local  *otter.Cache[string, entry[V]]
+	shared *ring
+	counts counts
+
+	mu      sync.Mutex
+	flights map[string]*flight[V]
+}
+
+// An entry is a value, or the knowledge that there is none.
+type entry[V any] struct {
+	value   V
+	missing bool
+	expires time.Time // in the local tier
+}
+
+func (e entry[V]) result() (V, error) {
+	if e.missing {
+		return e.value, ErrMissing
+	}
+	return e.value, nil
+}
+
+// A flight is one load, which any number of callers wait for. Otter can merge loads too, but it
+// runs them on the first caller's context and keeps every result.
+type flight[V any] struct {
+	landed chan struct{}
+	entry  entry[V]
+	err    error
+}
+
+// New returns a Cache in front of loader. Close it when done.
+func New[V any](c Config, loader func(ctx context.Context, key string) (V, error)) (*Cache[V], error) {
+	if c.LoadTimeout <= 0 || c.LocalSize <= 0 || c.LocalTTL <= 0 {
+		return nil, errors.New("tiered: LoadTimeout, LocalSize and LocalTTL must be above zero")
+	}
+	if len(c.Shared.Servers) > 0 && c.Shared.TTL < time.Second {
+		return nil, fmt.Errorf("tiered: Shared.TTL is %v, and must be at least 1s", c.Shared.TTL)
+	}
+	local, err := otter.New(&otter.Options[string, entry[V]]{
+		MaximumSize: c.LocalSize,
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, entry[V]]) time.Duration {
+			return max(time.Until(e.Value.expires), 1)
+		}),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("tiered: %w", err)
+	}
+	return &Cache[V]{config: c, loader: loader, local: local, shared: newRing(c), flights: map[string]*flight[V]{}}, nil
+}
+
+// Close stops the goroutine that clears out expired keys.
+func (c *Cache[V]) Close() { c.local.StopAllGoroutines() }
+
+// Get returns key's value from the nearest place that has it. Trouble with Redis is never an
+// error. If ctx ends, Get returns at once and the load goes on for whoever else wants it.
+func (c *Cache[V]) Get(ctx context.Context, key string, tier Tier) (value V, err error) {
+	if e, ok := c.local.GetIfPresent(key); ok {
+		c.counts[fromLocal].Add(1)
+		return e.result()
+	}
+	f := c.join(ctx, key, tier)
+	select {
+	case <-ctx.Done():
+		return value, ctx.Err()
+	case <-f.landed:
+	}
+	if f.err != nil {
+		return value, f.err
+	}
+	return f.entry.result()
+}
+
+// Invalidate forgets key in every tier. A Redis server that cannot be told is passed over until
+// its copy has expired, so there is no error to handle.
+func (c *Cache[V]) Invalidate(ctx context.Context, key string) {
+	// Redis goes first, or a load could copy the old value from there into the process.
+	c.shared.bury(ctx, key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.flights, key)
+	c.local.Invalidate(key)
+}
+
+// join returns the flight for key, starting one if there is none.
+func (c *Cache[V]) join(ctx context.Context, key string, tier Tier) *flight[V] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.flights[key]; f != nil {
+		c.counts[fromMerge].Add(1)
+		return f
+	}
+	f := &flight[V]{landed: make(chan struct{})}
+	c.flights[key] = f
+	go c.fly(context.WithoutCancel(ctx), key, tier, f)
+	return f
+}
+
+func (c *Cache[V]) fly(ctx context.Context, key string, tier Tier, f *flight[V]) {
+	ctx, cancel := context.WithTimeout(ctx, c.config.LoadTimeout)
+	defer cancel()
+	expires := time.Now().Add(jitter(c.config.LocalTTL))
+
+	data, vacant := c.shared.get(ctx, key, tier)
+	var ok bool
+	if f.entry, ok = decode[V](data); ok {
+		c.counts[fromShared].Add(1)
+	} else {
+		c.counts[fromLoader].Add(1)
+		f.entry, f.err = c.load(ctx, key)
+	}
+	f.entry.expires = expires
+	c.land(key, tier, f)
+
+	// The callers have their answer, and do not wait for this.
+	if vacant && f.err == nil {
+		if data, err := encode(f.entry); err == nil {
+			c.shared.fill(ctx, key, tier, data)
+		}
+	}
+}
+
+func (c *Cache[V]) load(ctx context.Context, key string) (e entry[V], err error) {
+	defer bulkhead.Recover(ctx, &err) // On this goroutine, a panic would end the process.
+	e.value, err = c.loader(ctx, key)
+	if errors.Is(err, ErrMissing) {
+		return entry[V]{missing: true}, nil
+	}
+	return e, err
+}
+
+// land hands a flight's result to its callers, and keeps it unless key was invalidated meanwhile.
+func (c *Cache[V]) land(key string, tier Tier, f *flight[V]) {
+	defer close(f.landed)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.flights[key] != f {
+		return
+	}
+	delete(c.flights, key)
+	if f.err == nil && (tier == Hot || f.entry.missing) {
+		c.local.Set(key, f.entry)
+	}
+}
+
+// jitter takes up to a third off ttl, so that keys loaded together do not expire together.
+func jitter(ttl time.Duration) time.Duration { return ttl - rand.N(ttl/3+1) }
