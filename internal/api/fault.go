@@ -19,6 +19,8 @@ const (
 	FaultLostReply FaultKind = "lost-reply"
 	// FaultCPU computes for Delay in every call.
 	FaultCPU FaultKind = "cpu"
+	// FaultKill ends a service's processes without warning, if they started before Since.
+	FaultKill FaultKind = "kill"
 	// FaultOff switches a protection off. Its target is the protection's name.
 	FaultOff FaultKind = "off"
 )
@@ -29,5 +31,6 @@ type Fault struct {
 	Kind   FaultKind     `json:"kind"`
 	Delay  time.Duration `json:"delay,omitempty"`
 	Rate   float64       `json:"rate,omitempty"`
+	Since  time.Time     `json:"since"`
 	Until  time.Time     `json:"until"`
 }

@@ -2,34 +2,76 @@ package api
 
 import "time"
 
-// Event is something that an operator would want on a timeline, such as a breaker opening.
+// EventKind says where the console shows an event.
+type EventKind string
+
+// A change, such as a breaker opening, goes on the timeline. An order goes in the list of latest orders.
+const (
+	EventChange EventKind = "change"
+	EventOrder  EventKind = "order"
+)
+
+// Event is something that an operator would want to see as it happens.
 type Event struct {
 	At      time.Time `json:"at"`
 	Service Service   `json:"service"`
+	Kind    EventKind `json:"kind"`
 	Text    string    `json:"text"`
 }
 
 // ReportEvents tells monitoring what happened. Events may be lost.
 var ReportEvents = Endpoint[[]Event, None]{Service: Monitoring, Name: "report-events"}
 
-// Status is one replica's account of itself.
+// Status is one replica's account of itself. Counts run from its start.
 type Status struct {
+	// Replica tells it from the others of its service.
+	Replica string    `json:"replica"`
 	Started time.Time `json:"started"`
 	Ready   bool      `json:"ready"`
 	// Problems names what the replica is working without, such as the bus.
 	Problems []string `json:"problems"`
 	// RulesVersion is zero while the default rules are in force.
 	RulesVersion uint64             `json:"rules_version"`
+	Requests     RequestCounts      `json:"requests"`
 	Dependencies []DependencyStatus `json:"dependencies"`
+	// Figures are the service's own gauges and counters, such as spool_depth.
+	Figures map[string]float64 `json:"figures"`
+}
+
+// RequestCounts sums up the requests that a replica has finished, apart from those for its status.
+type RequestCounts struct {
+	Total uint64 `json:"total"`
+	// Refused got a 429, and Failed a 5xx or no reply.
+	Refused uint64 `json:"refused"`
+	Failed  uint64 `json:"failed"`
+	// Seconds is the time that all of them took.
+	Seconds float64 `json:"seconds"`
 }
 
 // DependencyStatus is the state of the guard around one dependency.
 type DependencyStatus struct {
-	Name    string `json:"name"`
-	Breaker string `json:"breaker"`
-	Busy    int    `json:"busy"`
-	Size    int    `json:"size"`
+	// Name is as in the rules, such as gateway/catalog.
+	Name string `json:"name"`
+	// Service is empty for a database or a cache.
+	Service Service `json:"service,omitempty"`
+	Breaker string  `json:"breaker" enum:"closed,half-open,open"`
+	Busy    int     `json:"busy"`
+	Queued  int     `json:"queued"`
+	// Size is zero if the bulkhead is off.
+	Size     int    `json:"size"`
+	Calls    uint64 `json:"calls"`
+	Attempts uint64 `json:"attempts"`
+	Failed   uint64 `json:"failed"`
+	Refused  uint64 `json:"refused"`
+	FellBack uint64 `json:"fell_back"`
 }
 
 // GetStatus is answered by every service.
 var GetStatus = idempotent[None, Status]("", "get-status")
+
+// Canary is a rules file on trial with a share of the traffic.
+type Canary struct {
+	Rules string    `json:"rules"`
+	Share float64   `json:"share"`
+	Since time.Time `json:"since"`
+}

@@ -35,7 +35,7 @@ type Config struct {
 	// Reads and Writes guard the two kinds of call. An error from a caller's function counts against
 	// the breaker unless it is sql.ErrNoRows, an api.Error below 500 or a guard.Answer.
 	Reads, Writes *guard.Guard
-	// Faults are applied under the name Target.
+	// Faults are applied under the name Target, and to writes under Target-writes as well.
 	Faults *fault.Set
 	Target string
 }
@@ -132,10 +132,12 @@ func Snapshot[T any](ctx context.Context, d *DB, fn func(*Tx) (T, error)) (T, er
 // After any other error the outcome is unknown. fn must do nothing slow: on SQLite, all writers wait for it.
 func Write[T any](ctx context.Context, d *DB, fn func(*Tx) (T, error)) (T, error) {
 	return guarded(ctx, d, d.writes, fn, func(ctx context.Context, fn func(*Tx) error) error {
-		if d.writer != nil {
-			return d.writer.write(ctx, fn)
-		}
-		return d.transact(ctx, d.writePool, nil, fn)
+		return d.config.Faults.Do(ctx, d.config.Target+"-writes", func(ctx context.Context) error {
+			if d.writer != nil {
+				return d.writer.write(ctx, fn)
+			}
+			return d.transact(ctx, d.writePool, nil, fn)
+		})
 	})
 }
 

@@ -22,6 +22,7 @@ var (
 // Set holds the faults in force. The zero value and nil hold none. It is safe for concurrent use.
 type Set struct {
 	current atomic.Pointer[generation]
+	struck  atomic.Uint64
 }
 
 type generation struct {
@@ -46,6 +47,21 @@ func (s *Set) Active(target string) bool {
 	return ok
 }
 
+// Struck counts the calls that have met a fault.
+func (s *Set) Struck() uint64 { return s.struck.Load() }
+
+// All returns the faults in force, in no order.
+func (s *Set) All() (faults []api.Fault) {
+	if g := s.current.Load(); g != nil {
+		for _, f := range g.byTarget {
+			if time.Now().Before(f.Until) {
+				faults = append(faults, f)
+			}
+		}
+	}
+	return faults
+}
+
 func (s *Set) lookup(target string) (f api.Fault, replaced <-chan struct{}, ok bool) {
 	if s == nil {
 		return f, nil, false
@@ -61,6 +77,9 @@ func (s *Set) lookup(target string) (f api.Fault, replaced <-chan struct{}, ok b
 // Do runs fn under target's fault, if it has one.
 func (s *Set) Do(ctx context.Context, target string, fn func(context.Context) error) error {
 	f, replaced, ok := s.lookup(target)
+	if ok {
+		s.struck.Add(1)
+	}
 	for ok && f.Kind == api.FaultHang {
 		if err := wait(ctx, time.Until(f.Until), replaced); err != nil {
 			return err
@@ -88,7 +107,7 @@ func (s *Set) Do(ctx context.Context, target string, fn func(context.Context) er
 		}
 	case api.FaultCPU:
 		burn(ctx, f.Delay)
-	case api.FaultHang, api.FaultOff:
+	case api.FaultHang, api.FaultKill, api.FaultOff:
 	}
 	return fn(ctx)
 }

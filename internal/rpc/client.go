@@ -2,32 +2,33 @@
 package rpc
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/trace"
+	"github.com/watertight-shop/watertight/pkg/balance"
 	"github.com/watertight-shop/watertight/pkg/guard"
 )
 
-const (
-	// maxReply is above the largest page of the largest items.
-	maxReply = 32 << 20
-	// answerHeader marks an error that comes from the endpoint itself.
-	answerHeader = "Watertight-Answer"
-)
+// Config says whom a [Client] calls, and how.
+type Config struct {
+	Service api.Service
+	// Replicas returns the base URLs of the service's replicas as they are now.
+	Replicas func() []string
+	Token    string
+	Guard    *guard.Guard
+	Balancer *balance.Balancer
+}
 
 // Client is the way to one dependency. Endpoints bound to it share its bulkhead, breaker, budget and connections.
 type Client struct {
 	service       api.Service
-	replicas      []string
-	turn          atomic.Uint64
+	replicas      func() []string
+	balancer      *balance.Balancer
 	authorization []string
 	guard         *guard.Guard
 	connections   *http.Transport
@@ -35,14 +36,16 @@ type Client struct {
 	mistakes      []error
 }
 
-// NewClient returns a client for the replicas of a service, given by their base URLs.
-func NewClient(service api.Service, replicas []string, token string, g *guard.Guard) *Client {
-	connections := guard.NewTransport(g.Policy())
+// NewClient returns a client. It connects when it is first used.
+func NewClient(c Config) *Client {
+	connections := guard.NewTransport(c.Guard.Policy())
+	connections.DisableCompression = true
 	return &Client{
-		service:       service,
-		replicas:      replicas,
-		authorization: []string{"Bearer " + token},
-		guard:         g,
+		service:       c.Service,
+		replicas:      c.Replicas,
+		balancer:      c.Balancer,
+		authorization: []string{"Bearer " + c.Token},
+		guard:         c.Guard,
 		connections:   connections,
 		transport:     guard.Transport(connections),
 	}
@@ -52,27 +55,13 @@ func NewClient(service api.Service, replicas []string, token string, g *guard.Gu
 func (c *Client) Guard() *guard.Guard { return c.guard }
 
 // Replicas returns the base URL of each replica, for use with [At].
-func (c *Client) Replicas() []string { return c.replicas }
+func (c *Client) Replicas() []string { return c.replicas() }
 
 // Err reports the endpoints that were bound to a policy that does not suit them. It stops start-up.
 func (c *Client) Err() error { return errors.Join(c.mistakes...) }
 
 // Close drops the idle connections.
 func (c *Client) Close() { c.connections.CloseIdleConnections() }
-
-type replicaKey struct{}
-
-// At sends the calls made with the returned context to one replica.
-func At(ctx context.Context, replica string) context.Context {
-	return context.WithValue(ctx, replicaKey{}, replica)
-}
-
-func (c *Client) pick(ctx context.Context) string {
-	if replica, ok := ctx.Value(replicaKey{}).(string); ok {
-		return replica
-	}
-	return c.replicas[c.turn.Add(1)%uint64(len(c.replicas))]
-}
 
 // Failure is the error of a call that got no answer: the dependency was down, slow, busy or cut off by its guard.
 // An answer such as "not found" is a bare [api.Error].
@@ -99,7 +88,8 @@ type Func[Req, Resp any] func(context.Context, Req) (Resp, error)
 func Bind[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[Req, Resp] {
 	attempt := attempter(c, endpoint)
 	return func(ctx context.Context, req Req) (Resp, error) {
-		resp, err := guard.Do(ctx, c.guard, func(ctx context.Context) (Resp, error) { return attempt(ctx, req) })
+		var route balance.Route
+		resp, err := guard.Do(ctx, c.guard, func(ctx context.Context) (Resp, error) { return attempt(ctx, &route, req) })
 		return resp, c.explain(err)
 	}
 }
@@ -114,9 +104,10 @@ func BindOrElse[Req, Resp, View any](
 	}
 	attempt := attempter(c, endpoint)
 	return func(ctx context.Context, req Req) (View, error) {
+		var route balance.Route
 		result, err := guard.DoOrElse(ctx, c.guard,
 			func(ctx context.Context) (result View, err error) {
-				resp, err := attempt(ctx, req)
+				resp, err := attempt(ctx, &route, req)
 				if err != nil {
 					return result, err
 				}
@@ -139,7 +130,7 @@ func (c *Client) explain(err error) error {
 }
 
 // attempter returns the function that makes one unguarded attempt.
-func attempter[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[Req, Resp] {
+func attempter[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) func(context.Context, *balance.Route, Req) (Resp, error) {
 	if policy := c.guard.Policy(); !endpoint.Idempotent && (policy.Retry.Attempts > 1 || policy.Hedge > 0) {
 		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s is not idempotent, so it cannot be retried or hedged", c.guard.Name(), endpoint.Name))
 	}
@@ -147,47 +138,16 @@ func attempter[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[
 		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s is an endpoint of %s", c.guard.Name(), endpoint.Name, endpoint.Service))
 	}
 	path := endpoint.Path()
-	return func(ctx context.Context, req Req) (resp Resp, err error) {
+	return func(ctx context.Context, route *balance.Route, req Req) (resp Resp, err error) {
 		ctx, span := trace.Start(ctx, endpoint.Name)
 		defer func() { span.End(err) }()
 		body, err := json.Marshal(req)
 		if err == nil {
-			body, err = c.post(ctx, path, body)
+			body, err = c.send(ctx, route, path, body)
 		}
 		if err == nil {
 			err = json.Unmarshal(body, &resp)
 		}
 		return resp, err
 	}
-}
-
-// post sends a request and reads the whole reply, so that the guard's timeout and permit cover both.
-func (c *Client) post(ctx context.Context, path string, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.pick(ctx)+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header["Authorization"] = c.authorization
-	if id := RequestID(ctx); id != "" {
-		request.Header.Set(RequestIDHeader, id)
-	}
-	if parent := trace.Parent(ctx); parent != "" {
-		request.Header.Set(trace.Header, parent)
-	}
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
-	if err != nil || response.StatusCode == http.StatusOK {
-		return body, err
-	}
-	// Only the endpoint's own word is an answer. A wrong secret or an unknown route must never read as "no such order".
-	problem := new(api.Error)
-	if json.Unmarshal(body, problem) != nil || problem.GetStatus() != response.StatusCode ||
-		problem.Kind < api.Busy && response.Header.Get(answerHeader) == "" {
-		return nil, fmt.Errorf("unexpected reply: %s", response.Status)
-	}
-	return nil, problem
 }

@@ -85,6 +85,12 @@ func (s *Server) problem(ctx context.Context, endpoint string, err error) *api.E
 	return api.Errorf(api.Unavailable, "%s is unavailable", s.Service)
 }
 
+// Decline tells the caller that nothing was done, so that it tries another replica at once.
+func Decline(w http.ResponseWriter, service api.Service) {
+	w.Header().Set(declinedHeader, "1")
+	WriteProblem(w, api.Errorf(api.Unavailable, "%s is starting", service))
+}
+
 // WriteProblem sends an error as application/problem+json.
 func WriteProblem(w http.ResponseWriter, problem *api.Error) {
 	for name, values := range problem.GetHeaders() {

@@ -52,7 +52,7 @@ func Postgres(t testing.TB, names ...string) string {
 		names, suffix = []string{"db"}, "db"
 	}
 	for _, name := range names {
-		if _, err := admin.ExecContext(t.Context(), "CREATE DATABASE "+prefix+name); err != nil {
+		if _, err := admin.ExecContext(t.Context(), `CREATE DATABASE "`+prefix+name+`"`); err != nil {
 			t.Fatal(err)
 		}
 	}

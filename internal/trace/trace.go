@@ -5,7 +5,9 @@ package trace
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -22,7 +24,7 @@ const Header = "Traceparent"
 var provider atomic.Pointer[sdk.TracerProvider]
 
 // Export sends this process's spans to an OTLP/HTTP endpoint. The function it returns flushes them.
-func Export(ctx context.Context, service, endpoint string) (flush func(context.Context) error, err error) {
+func Export(ctx context.Context, service, endpoint string) (flush func(), err error) {
 	exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(endpoint+"/v1/traces"))
 	if err != nil {
 		return nil, fmt.Errorf("export traces: %w", err)
@@ -32,7 +34,11 @@ func Export(ctx context.Context, service, endpoint string) (flush func(context.C
 		sdk.WithResource(resource.NewSchemaless(attribute.String("service.name", service))),
 	)
 	provider.Store(p)
-	return p.Shutdown, nil
+	return func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = p.Shutdown(ctx) // Spans are not worth holding up a stop for.
+	}, nil
 }
 
 // Span is a step of a trace. The zero value records nothing.
@@ -63,6 +69,19 @@ func (s Span) End(err error) {
 	}
 	if err != nil {
 		s.span.SetStatus(codes.Error, err.Error())
+	}
+	s.span.End()
+}
+
+// EndRequest ends a server's span, and names it for the route, which is known only now.
+func (s Span) EndRequest(route string, status int) {
+	if s.span == nil {
+		return
+	}
+	s.span.SetName(route)
+	s.span.SetAttributes(attribute.Int("http.response.status_code", status))
+	if status >= http.StatusInternalServerError {
+		s.span.SetStatus(codes.Error, http.StatusText(status))
 	}
 	s.span.End()
 }

@@ -1,0 +1,98 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/caarlos0/env/v11"
+)
+
+// Prefix begins the name of every setting's variable.
+const Prefix = "WATERTIGHT_"
+
+// MaxProducts is the size of the largest catalogue.
+const MaxProducts = 1_000_000
+
+// Config is a process's settings: addresses, folders and what kind of deployment this is.
+// Tuning is in each service's policy.go and in the rules. docs/settings.md describes every variable.
+type Config struct {
+	Addr       string `env:"ADDR" envDefault:"127.0.0.1:7000"`
+	PublicAddr string `env:"PUBLIC_ADDR" envDefault:"127.0.0.1:8080"`
+	// Replica tells this process from the others of its service. The default is the host's name.
+	Replica string `env:"REPLICA"`
+	// Peers gives the URLs of a service or reserved group, separated by spaces. PeerURL covers those left out.
+	Peers   map[string]string `env:"PEERS" envKeyValSeparator:"="`
+	PeerURL string            `env:"PEER_URL" envDefault:"http://{service}:7000"`
+	// TrustedProxies are the networks whose X-Forwarded-For is believed.
+	TrustedProxies []netip.Prefix `env:"TRUSTED_PROXIES"`
+
+	// Data is this service's folder. Its replicas may share it.
+	Data    string `env:"DATA" envDefault:".watertight"`
+	Secrets string `env:"SECRETS"`
+	// Postgres is a URL, in which {service} stands for the service's name. Without it the database is SQLite.
+	Postgres     string   `env:"POSTGRES"`
+	NATS         []string `env:"NATS" envDefault:"127.0.0.1:4222"`
+	NATSReplicas int      `env:"NATS_REPLICAS" envDefault:"1"`
+	Redis        []string `env:"REDIS"`
+	OTLP         string   `env:"OTLP"`
+
+	LogLevel slog.Level `env:"LOG_LEVEL" envDefault:"info"`
+	Faults   bool       `env:"FAULTS"`
+	// Slack multiplies every time limit, for machines and builds that are many times slower than usual.
+	Slack int `env:"SLACK" envDefault:"1"`
+
+	Products int `env:"PRODUCTS" envDefault:"10000"`
+	// Packing is how long a paid order can still be cancelled or readdressed.
+	Packing time.Duration `env:"PACKING" envDefault:"10s"`
+	// Lane is fast or slow for a payment replica that works only that lane.
+	Lane string `env:"LANE"`
+	// ShopURL is where monitoring sends background traffic, and ShopLink where it sends browsers.
+	ShopURL  string `env:"SHOP_URL" envDefault:"http://127.0.0.1:8080"`
+	ShopLink string `env:"SHOP_LINK" envDefault:"http://127.0.0.1:8080"`
+	// Traffic starts the background traffic without being asked.
+	Traffic bool `env:"TRAFFIC"`
+}
+
+// ParseConfig reads the settings from variables in the form of os.Environ.
+func ParseConfig(environ []string) (Config, error) {
+	c, err := env.ParseAsWithOptions[Config](env.Options{Prefix: Prefix, Environment: env.ToMap(environ)})
+	if wrong, ok := errors.AsType[env.ParseError](err); ok {
+		field, _ := reflect.TypeFor[Config]().FieldByName(wrong.Name) // The library names the field, not the variable.
+		return c, fmt.Errorf("%s%s: %w", Prefix, field.Tag.Get("env"), wrong.Err)
+	}
+	if err != nil {
+		return c, err
+	}
+	hostname, _ := os.Hostname()
+	hostname, _, _ = strings.Cut(strings.ToLower(hostname), ".")
+	c.Replica = cmp.Or(c.Replica, hostname)
+	c.Secrets = cmp.Or(c.Secrets, filepath.Join(c.Data, "secrets"))
+	return c, c.validate()
+}
+
+func (c Config) validate() error {
+	wrong := func(name, expected string) error { return fmt.Errorf("%s%s: expected %s", Prefix, name, expected) }
+	switch {
+	case c.Products < 100 || c.Products > MaxProducts:
+		return wrong("PRODUCTS", fmt.Sprintf("100 to %d", MaxProducts))
+	case c.Slack < 1 || c.Slack > 100:
+		return wrong("SLACK", "1 to 100")
+	case c.NATSReplicas < 1 || c.NATSReplicas > 5:
+		return wrong("NATS_REPLICAS", "1 to 5")
+	case c.Packing < 0:
+		return wrong("PACKING", "a time that is not negative")
+	case c.Lane != "" && c.Lane != "fast" && c.Lane != "slow":
+		return wrong("LANE", "fast or slow")
+	case c.Postgres != "" && !strings.Contains(c.Postgres, "{service}"):
+		return wrong("POSTGRES", "a URL with a database for each service, such as postgres://postgres@host:5432/{service}")
+	}
+	return nil
+}
