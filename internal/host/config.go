@@ -13,13 +13,15 @@ import (
 	"time"
 
 	"github.com/caarlos0/env/v11"
+
+	"github.com/watertight-shop/watertight/internal/api"
 )
 
 // Prefix begins the name of every setting's variable.
 const Prefix = "WATERTIGHT_"
 
-// MaxProducts is the size of the largest catalogue.
-const MaxProducts = 1_000_000
+// The sizes of the smallest and the largest catalogue.
+const MinProducts, MaxProducts = 100, api.MaxProducts
 
 // Config is a process's settings: addresses, folders and what kind of deployment this is.
 // Tuning is in each service's policy.go and in the rules. docs/settings.md describes every variable.
@@ -81,8 +83,8 @@ func ParseConfig(environ []string) (Config, error) {
 func (c Config) validate() error {
 	wrong := func(name, expected string) error { return fmt.Errorf("%s%s: expected %s", Prefix, name, expected) }
 	switch {
-	case c.Products < 100 || c.Products > MaxProducts:
-		return wrong("PRODUCTS", fmt.Sprintf("100 to %d", MaxProducts))
+	case c.Products < MinProducts || c.Products > MaxProducts:
+		return wrong("PRODUCTS", fmt.Sprintf("%d to %d", MinProducts, MaxProducts))
 	case c.Slack < 1 || c.Slack > 100:
 		return wrong("SLACK", "1 to 100")
 	case c.NATSReplicas < 1 || c.NATSReplicas > 5:

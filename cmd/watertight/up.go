@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/local"
+)
+
+const defaultData = ".watertight"
+
+func upCommand() *cobra.Command {
+	options := local.Options{Environ: os.Environ(), Log: os.Stderr}
+	var products int
+	var withParent bool
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Run the whole shop on this machine",
+		Example: `  watertight up
+  watertight up --port 0 --console-port 0 --data /tmp/shop
+  watertight up --replicas search=3 --replicas catalog-checkout=1`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("products") {
+				if products < host.MinProducts || products > host.MaxProducts {
+					return fmt.Errorf("--products must be %d to %d", host.MinProducts, host.MaxProducts)
+				}
+				options.Environ = append(options.Environ, fmt.Sprintf("%sPRODUCTS=%d", host.Prefix, products))
+			}
+			ctx := cmd.Context()
+			if withParent {
+				ctx = untilOrphaned(ctx)
+			}
+			return up(ctx, options, cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Data, "data", defaultData, "folder for databases, streams and secrets")
+	flags.IntVar(&options.Port, "port", 8080, "port of the shop; 0 picks a free one")
+	flags.IntVar(&options.ConsolePort, "console-port", 8081, "port of the console and operator API; 0 picks a free one")
+	flags.IntVar(&products, "products", 10_000, "size of the catalogue")
+	flags.StringToIntVar(&options.Replicas, "replicas", nil, "replicas of a service, as `NAME=N`; can be repeated")
+	flags.BoolVar(&withParent, "with-parent", false, "stop when the parent process ends")
+	_ = flags.MarkHidden("with-parent")
+	return cmd
+}
+
+func up(ctx context.Context, options local.Options, out io.Writer) error {
+	began := time.Now()
+	shop, err := local.Start(ctx, services, options)
+	if ctx.Err() != nil && err != nil {
+		return nil // Interrupted while starting.
+	}
+	if err != nil {
+		return err
+	}
+	defer shop.Close()
+
+	run, command := shop.Run(), os.Args[0]+" %s"
+	if options.Data != defaultData {
+		command += " --data " + options.Data
+	}
+	fmt.Fprintf(out, "\nWatertight is ready: %d processes in %.1f s. Ctrl-C stops it.\n", len(run.Services), time.Since(began).Seconds())
+	printBanner(out, run, command)
+	<-ctx.Done()
+	return nil
+}
+
+// untilOrphaned is for `make demo`: a make that is killed passes no signal on.
+func untilOrphaned(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	go func(parent int) {
+		defer cancel()
+		for ctx.Err() == nil && os.Getppid() == parent {
+			time.Sleep(500 * time.Millisecond)
+		}
+	}(os.Getppid())
+	return ctx
+}

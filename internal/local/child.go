@@ -1,0 +1,132 @@
+package local
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/host"
+)
+
+const (
+	// restartPause is long enough to see an outage, and stops a replica that cannot start from spinning.
+	restartPause = 500 * time.Millisecond
+	// stopPatience is a little more than a replica takes to drain.
+	stopPatience = 8 * time.Second
+)
+
+// A child is one replica, through all of its restarts.
+type child struct {
+	service          host.Service
+	group            string
+	number           int
+	port, publicPort int
+	environ          []string
+
+	pid     atomic.Int64
+	died    chan error // holds its first death
+	cancel  context.CancelFunc
+	stopped chan struct{}
+}
+
+func (c *child) name() string { return string(c.service.Name) + "." + strconv.Itoa(c.number) }
+
+func (c *child) url() string { return "http://" + loopback(c.port) }
+
+func (c *child) settings(data string) []string {
+	return []string{
+		setting("ADDR", loopback(c.port)),
+		setting("PUBLIC_ADDR", loopback(c.publicPort)),
+		setting("REPLICA", strconv.Itoa(c.number)),
+		setting("DATA", filepath.Join(data, string(c.service.Name))),
+	}
+}
+
+// supervise keeps a process running until stop.
+func (c *child) supervise(log io.Writer, started func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	c.cancel, c.died, c.stopped = cancel, make(chan error, 1), make(chan struct{})
+	go func() {
+		defer close(c.stopped)
+		for ctx.Err() == nil {
+			err := c.run(ctx, log, started)
+			if ctx.Err() != nil {
+				return
+			}
+			select {
+			case c.died <- err:
+			default:
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(restartPause):
+				_, _ = fmt.Fprintf(log, "%s ended (%v); starting it again\n", c.name(), err)
+			}
+		}
+	}()
+}
+
+// run runs one process. The process stops when its input closes, which happens however this one ends.
+func (c *child) run(ctx context.Context, log io.Writer, started func()) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	process := exec.CommandContext(ctx, self, "serve", string(c.service.Name), "--supervised")
+	process.Env, process.Stderr = c.environ, log
+	lifeline, err := process.StdinPipe()
+	if err != nil {
+		return err
+	}
+	process.Cancel, process.WaitDelay = lifeline.Close, stopPatience
+	if err := process.Start(); err != nil {
+		return err
+	}
+	c.pid.Store(int64(process.Process.Pid))
+	started()
+	return process.Wait()
+}
+
+func (c *child) stop() {
+	c.cancel()
+	<-c.stopped
+}
+
+func (c *child) awaitReady(ctx context.Context) error {
+	for Ready(ctx, c.url()) != nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case err := <-c.died:
+			return fmt.Errorf("%s could not start (%w); its log has the reason", c.name(), err)
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+	return nil
+}
+
+var probes = &http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+// Ready asks the replica at url whether it is ready.
+func Ready(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := probes.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s is not ready", url)
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+// Package local runs the whole shop on one machine: a bus in this process, and a child process for each replica.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/bus"
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/secret"
+)
+
+// maxReplicas is for one service. More would only share the same cores.
+const maxReplicas = 16
+
+// Options describe a local shop.
+type Options struct {
+	Data string
+	// Port and ConsolePort are picked if they are zero.
+	Port, ConsolePort int
+	// Replicas is by service or reserved group. A service that is left out has one.
+	Replicas map[string]int
+	// Environ is the children's environment, in the form of os.Environ. If it names a bus, none is embedded.
+	Environ []string
+	// Log takes the children's logs. It must be safe for concurrent use.
+	Log io.Writer
+}
+
+// Shop is a running shop.
+type Shop struct {
+	options  Options
+	children []*child
+	closers  []func()
+
+	mu        sync.Mutex
+	run       Run
+	published bool
+}
+
+// Start returns once every replica is ready. After an error nothing is left running.
+func Start(ctx context.Context, services host.Shop, options Options) (_ *Shop, err error) {
+	s := &Shop{options: options}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if _, err := host.ParseConfig(options.Environ); err != nil {
+		return nil, err
+	}
+	if err := s.plan(services); err != nil {
+		return nil, err
+	}
+	if err := s.openData(); err != nil {
+		return nil, fmt.Errorf("data folder %s: %w", options.Data, err)
+	}
+	if err := s.assignPorts(ctx); err != nil {
+		return nil, err
+	}
+	shared, err := s.sharedSettings()
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, s.stopChildren)
+	for _, c := range s.children {
+		c.environ = slices.Concat(options.Environ, shared, c.settings(s.options.Data))
+		c.supervise(options.Log, s.noteStart)
+	}
+	for _, c := range s.children {
+		if err := c.awaitReady(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return s, s.publish()
+}
+
+// Close drains and ends every process. The data stays.
+func (s *Shop) Close() {
+	for _, closer := range slices.Backward(s.closers) {
+		closer()
+	}
+}
+
+// plan lists the replicas.
+func (s *Shop) plan(services host.Shop) error {
+	groups := services.Groups()
+	for group, n := range s.options.Replicas {
+		switch {
+		case groups[group] == "":
+			return fmt.Errorf("replicas: there is no %q; choose from %s", group, strings.Join(slices.Sorted(maps.Keys(groups)), ", "))
+		case n < 1 || n > maxReplicas:
+			return fmt.Errorf("replicas: %s can have 1 to %d, not %d", group, maxReplicas, n)
+		case n > 1 && groups[group] == api.Partners:
+			return errors.New("replicas: partners stands for the outside world, of which there is one")
+		}
+	}
+	for _, service := range services {
+		number := 0
+		for _, group := range slices.Sorted(maps.Keys(groups)) {
+			n := s.options.Replicas[group]
+			if group == string(service.Name) {
+				n = max(n, 1)
+			}
+			for ; n > 0 && groups[group] == service.Name; n-- {
+				number++
+				s.children = append(s.children, &child{service: service, group: group, number: number})
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Shop) openData() (err error) {
+	if s.options.Data, err = filepath.Abs(s.options.Data); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.options.Data, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(s.options.Data, "lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return err
+	}
+	if !locked {
+		return errors.New("it is in use by another shop; stop that one, or choose another folder with --data")
+	}
+	s.unpublish() // A shop that was killed leaves its file behind.
+	s.closers = append(s.closers, func() { _ = lock.Unlock() }, s.unpublish)
+	if err := secret.Ensure(s.secrets()); err != nil {
+		return err
+	}
+	s.run.Token, err = secret.Read(s.secrets(), secret.Operator)
+	return err
+}
+
+func (s *Shop) secrets() string { return filepath.Join(s.options.Data, "secrets") }
+
+// sharedSettings starts the bus, and returns what tells every child where everything is.
+func (s *Shop) sharedSettings() ([]string, error) {
+	urls := map[string][]string{}
+	for _, c := range s.children {
+		urls[c.group] = append(urls[c.group], c.url())
+	}
+	var peers []string
+	for group, list := range urls {
+		peers = append(peers, group+"="+strings.Join(list, " "))
+	}
+	settings := []string{
+		setting("PEERS", strings.Join(peers, ",")), setting("SECRETS", s.secrets()), setting("FAULTS", "true"),
+		setting("SHOP_URL", s.run.Shop), setting("SHOP_LINK", s.run.Shop),
+	}
+	if slices.ContainsFunc(s.options.Environ, func(v string) bool { return strings.HasPrefix(v, setting("NATS", "")) }) {
+		return settings, nil
+	}
+	token, err := secret.Read(s.secrets(), secret.NATS)
+	if err != nil {
+		return nil, err
+	}
+	server, err := bus.Embed(filepath.Join(s.options.Data, "bus"), token, 0)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, server.Close)
+	return append(settings, setting("NATS", loopback(server.Port()))), nil
+}
+
+// stopChildren goes from the edge inwards, so that requests being drained still find what they call.
+func (s *Shop) stopChildren() {
+	for _, wave := range []func(*child) bool{
+		func(c *child) bool { return c.service.Public },
+		func(c *child) bool { return c.service.Name == api.Order },
+		func(*child) bool { return true },
+	} {
+		var stopping sync.WaitGroup
+		for _, c := range s.children {
+			if wave(c) {
+				stopping.Go(c.stop)
+			}
+		}
+		stopping.Wait()
+	}
+}
+
+func setting(name, value string) string { return host.Prefix + name + "=" + value }
+
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }

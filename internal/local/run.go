@@ -1,0 +1,90 @@
+package local
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2/maybe"
+
+	"github.com/watertight-shop/watertight/internal/api"
+)
+
+const runFile = "run.json"
+
+// Run says where a running shop is. It is the content of run.json in the data folder.
+type Run struct {
+	Shop     string    `json:"shop"`
+	Console  string    `json:"console"`
+	Token    string    `json:"token"`
+	Services []Process `json:"services"`
+}
+
+// Process is a replica.
+type Process struct {
+	Name api.Service `json:"name"`
+	PID  int         `json:"pid"`
+	URL  string      `json:"url"`
+	// Public is the shop or the console, as this replica serves it.
+	Public string `json:"public,omitempty"`
+}
+
+// ReadRun finds the shop that runs on a data folder.
+func ReadRun(data string) (run Run, err error) {
+	file, err := os.ReadFile(filepath.Join(data, runFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return run, fmt.Errorf("no shop is running on %s; start one with `watertight up`, or name it with --data or --url", data)
+	}
+	if err == nil {
+		err = json.Unmarshal(file, &run)
+	}
+	if err != nil {
+		return run, fmt.Errorf("read %s in %s: %w", runFile, data, err)
+	}
+	return run, nil
+}
+
+// Run returns the shop's addresses and processes as they are now.
+func (s *Shop) Run() Run {
+	run := s.run
+	for _, c := range s.children {
+		p := Process{Name: c.service.Name, PID: int(c.pid.Load()), URL: c.url()}
+		if c.publicPort != 0 {
+			p.Public = "http://" + loopback(c.publicPort)
+		}
+		run.Services = append(run.Services, p)
+	}
+	return run
+}
+
+func (s *Shop) publish() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.published = true
+	return s.writeRun()
+}
+
+// noteStart keeps the file current across restarts.
+func (s *Shop) noteStart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.published {
+		return
+	}
+	if err := s.writeRun(); err != nil {
+		_, _ = fmt.Fprintf(s.options.Log, "%s is out of date: %v\n", runFile, err)
+	}
+}
+
+func (s *Shop) writeRun() error {
+	file, err := json.MarshalIndent(s.Run(), "", "  ")
+	if err != nil {
+		return err
+	}
+	return maybe.WriteFile(filepath.Join(s.options.Data, runFile), file, 0o600)
+}
+
+func (s *Shop) unpublish() { _ = os.Remove(filepath.Join(s.options.Data, runFile)) }
