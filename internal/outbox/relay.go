@@ -1,0 +1,84 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/bus"
+	"github.com/watertight-shop/watertight/internal/db"
+)
+
+const (
+	// lease is as long as the bus waits for a batch. If it runs out early, the price is a second copy.
+	lease = 5 * time.Second
+	// failurePause stops a stream of commits from waking the relay into one failure after another.
+	failurePause = 500 * time.Millisecond
+)
+
+type row struct {
+	bus.Message
+	added int64
+}
+
+// relay publishes one batch, and reports whether it was a full one.
+func (o *Outbox) relay(ctx context.Context) (more bool) {
+	if !o.env.Bus.Connected() {
+		return false
+	}
+	sent, err := o.publishDue(ctx)
+	if err != nil && ctx.Err() == nil {
+		if !o.failing {
+			o.env.Log.WarnContext(ctx, "messages are waiting in the outbox", "error", err)
+		}
+		select {
+		case <-time.After(failurePause):
+		case <-ctx.Done():
+		}
+	}
+	o.failing = err != nil
+	return err == nil && sent == bus.MaxBatch
+}
+
+// publishDue picks rows by their being there, and keeps no cursor: one would pass over a transaction that commits late.
+func (o *Outbox) publishDue(ctx context.Context) (sent int, err error) {
+	rows, err := db.Claim(ctx, o.db, db.Backlog[row]{
+		Table: "outbox", Key: "id", Lease: lease * time.Duration(o.env.Config.Slack),
+		Returning: "id, subject, parent, data, added",
+		Columns:   func(r *row) []any { return []any{&r.ID, &r.Subject, &r.Parent, &r.Data, &r.added} },
+	}, bus.MaxBatch)
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.added, b.added) })
+	batch := make([]bus.Message, len(rows))
+	for i, r := range rows {
+		batch[i] = r.Message
+	}
+	sent, err = o.env.Bus.Send(ctx, batch)
+
+	// Even a replica that is stopping settles its batch, so that the others need not wait out the lease.
+	return sent, errors.Join(err, db.Change(context.WithoutCancel(ctx), o.db, func(tx *db.Tx) error {
+		if err := apply(tx, `DELETE FROM outbox`, batch[:sent]); err != nil {
+			return err
+		}
+		return apply(tx, `UPDATE outbox SET due = added / 1000000`, batch[sent:]) // back to their old place in the line
+	}))
+}
+
+// apply runs a statement on the rows of some messages. The list of ids is padded to a power of two,
+// so that the database compiles nine statements and not 256.
+func apply(tx *db.Tx, statement string, messages []bus.Message) error {
+	if len(messages) == 0 {
+		return nil
+	}
+	ids := make([]any, 1<<bits.Len(uint(len(messages)-1)))
+	for i := range ids {
+		ids[i] = messages[i%len(messages)].ID
+	}
+	_, err := tx.Exec(statement+` WHERE id IN `+db.Tuples(1, len(ids)), ids...)
+	return err
+}
