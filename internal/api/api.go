@@ -2,6 +2,8 @@
 // It has one file per service and no behaviour beyond validation.
 package api
 
+import "strings"
+
 // Service names one of the shop's services.
 type Service string
 
@@ -68,6 +70,9 @@ type PageRequest struct {
 func (r PageRequest) Validate() error {
 	if r.Limit < 1 || r.Limit > MaxPage {
 		return Errorf(Invalid, "limit must be 1 to %d, not %d", MaxPage, r.Limit)
+	}
+	if strings.ContainsRune(r.Cursor, 0) {
+		return Errorf(Invalid, "cursor must be the one that the previous page gave")
 	}
 	return nil
 }

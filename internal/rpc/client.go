@@ -94,6 +94,23 @@ func Bind[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[Req, 
 	}
 }
 
+// BindAs is [Bind] for a callee whose 200 may still be a failure. read turns the reply into the caller's type
+// inside the guard, so the breaker counts its error like any other.
+func BindAs[Req, Resp, View any](c *Client, endpoint api.Endpoint[Req, Resp], read func(Resp) (View, error)) Func[Req, View] {
+	attempt := attempter(c, endpoint)
+	return func(ctx context.Context, req Req) (View, error) {
+		var route balance.Route
+		result, err := guard.Do(ctx, c.guard, func(ctx context.Context) (result View, err error) {
+			resp, err := attempt(ctx, &route, req)
+			if err != nil {
+				return result, err
+			}
+			return read(resp)
+		})
+		return result, c.explain(err)
+	}
+}
+
 // BindOrElse is [Bind] with a fallback, which runs when there is no answer and never for one such as "not found".
 // view turns a real reply into the fallback's type, which can then say which of the two it is.
 func BindOrElse[Req, Resp, View any](
