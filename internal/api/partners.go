@@ -18,6 +18,15 @@ func checkField(name, text string, maxBytes int) error {
 	return nil
 }
 
+// Names returns partners' names as plain strings.
+func Names[T Channel | Carrier | Aggregator](partners []T) []string {
+	names := make([]string, len(partners))
+	for i, p := range partners {
+		names[i] = string(p)
+	}
+	return names
+}
+
 // Channel is a way to pay, c01 to c60.
 type Channel string
 

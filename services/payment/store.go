@@ -1,0 +1,177 @@
+package payment
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/outbox"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+var schema = db.Schema{Name: "payment", Files: migrations}
+
+type store struct {
+	db     *db.DB
+	outbox *outbox.Outbox
+}
+
+const paymentFields = `order_id, channel, cents, state, heard, tries, expires_at, trace`
+
+func recordColumns(r *api.PaymentRecord) []any {
+	return []any{&r.Order, &r.Channel, &r.Cents, &r.State}
+}
+
+func paymentColumns(p *payment) []any {
+	return append(recordColumns(&p.PaymentRecord), &p.heard, &p.tries, &p.expiresAt, &p.trace)
+}
+
+// dueIn is the due column of a payment that is to be left alone for d, or for good if it is final.
+func (p payment) dueIn(d time.Duration) sql.NullInt64 {
+	return sql.NullInt64{Int64: time.Now().Add(d).UnixMilli(), Valid: !p.State.Final()}
+}
+
+// A change is a payment as a write left it, and whether it was that write which made it so.
+type change struct {
+	payment
+	made bool
+}
+
+// unchanged is the result of a write that found nothing to do.
+func unchanged(tx *db.Tx, order api.OrderID) (change, error) {
+	p, err := find(tx, order)
+	return change{payment: p}, err
+}
+
+func find(tx *db.Tx, order api.OrderID) (payment, error) {
+	return db.One(tx, paymentColumns, `SELECT `+paymentFields+` FROM payments WHERE order_id = $1`, order)
+}
+
+func (s store) get(ctx context.Context, order api.OrderID) (payment, error) {
+	return db.Read(ctx, s.db, func(tx *db.Tx) (payment, error) { return find(tx, order) })
+}
+
+func insert(tx *db.Tx, p payment, lease time.Duration) (bool, error) {
+	inserted, err := tx.Exec(`INSERT INTO payments (`+paymentFields+`, due) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+		ON CONFLICT DO NOTHING`, p.Order, p.Channel, p.Cents, p.State, p.heard, p.tries, p.expiresAt, p.trace, p.dueIn(lease))
+	return inserted == 1, err
+}
+
+// open writes a payment, unless its order has one.
+func (s store) open(ctx context.Context, p payment, lease time.Duration) (change, error) {
+	return db.Write(ctx, s.db, func(tx *db.Tx) (change, error) {
+		if inserted, err := insert(tx, p, lease); err != nil || inserted {
+			return change{p, true}, err
+		}
+		return unchanged(tx, p.Order)
+	})
+}
+
+// cancel begins to cancel an order's payment if it is pending or paid. If there is none, it writes marker in its place.
+func (s store) cancel(ctx context.Context, marker payment, lease time.Duration) (change, error) {
+	return db.Write(ctx, s.db, func(tx *db.Tx) (change, error) {
+		if inserted, err := insert(tx, marker, 0); err != nil || inserted {
+			return change{payment: marker}, err
+		}
+		return beginCancelling(tx, marker.Order, `('pending', 'paid')`, lease)
+	})
+}
+
+// expire begins to cancel a payment if it is still pending.
+func (s store) expire(ctx context.Context, order api.OrderID) (change, error) {
+	return db.Write(ctx, s.db, func(tx *db.Tx) (change, error) { return beginCancelling(tx, order, `('pending')`, lease) })
+}
+
+func beginCancelling(tx *db.Tx, order api.OrderID, fromStates string, lease time.Duration) (change, error) {
+	p, err := db.One(tx, paymentColumns, `UPDATE payments SET state = 'cancelling', tries = 0, due = $1
+		WHERE order_id = $2 AND state IN `+fromStates+` RETURNING `+paymentFields, time.Now().Add(lease).UnixMilli(), order)
+	if errors.Is(err, sql.ErrNoRows) {
+		return unchanged(tx, order)
+	}
+	return change{p, true}, err
+}
+
+// advance saves the end of a turn, unless the payment has left the state in which the turn began.
+// That one condition settles every race, between replicas and between paying and cancelling.
+func (s store) advance(ctx context.Context, from api.PaymentState, p payment, announce bool) (change, error) {
+	return db.Write(ctx, s.db, func(tx *db.Tx) (change, error) {
+		updated, err := tx.Exec(`UPDATE payments SET state = $1, heard = $2, tries = tries + 1, due = $3 WHERE order_id = $4 AND state = $5`,
+			p.State, p.heard, p.dueIn(backoff(p.tries)), p.Order, from)
+		switch {
+		case err != nil:
+			return change{}, err
+		case updated == 0:
+			return unchanged(tx, p.Order)
+		case announce:
+			err = outbox.Add(s.outbox, tx, api.PaymentSettled, "payment-"+string(p.Order)+"-"+string(p.State), p.PaymentRecord)
+		}
+		return change{p, true}, err
+	})
+}
+
+var backlog = db.Backlog[payment]{
+	Table: "payments", Key: "order_id", Returning: paymentFields, Columns: paymentColumns, Lease: lease,
+	// The channels come as one text, ",c01,c02,", so that any set of them is the same statement.
+	Where: `$4 LIKE '%,' || channel || ',%'`,
+}
+
+func (s store) claim(ctx context.Context, channels []api.Channel) ([]payment, error) {
+	return db.Claim(ctx, s.db, backlog, pollBatch, ","+strings.Join(api.Names(channels), ",")+",")
+}
+
+func (s store) renew(ctx context.Context, orders []api.OrderID) error {
+	slices.Sort(orders) // Two replicas that lock the same rows must do so in the same order.
+	return db.Change(ctx, s.db, func(tx *db.Tx) error {
+		due := time.Now().Add(lease).UnixMilli()
+		for _, order := range orders {
+			if _, err := tx.Exec(`UPDATE payments SET due = $1 WHERE order_id = $2 AND due IS NOT NULL`, due, order); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (s store) unsettled(ctx context.Context, channel api.Channel) (int, error) {
+	return db.Read(ctx, s.db, func(tx *db.Tx) (int, error) {
+		return db.One(tx, db.Value[int], `SELECT COUNT(*) FROM payments WHERE due IS NOT NULL AND channel = $1`, channel)
+	})
+}
+
+func (s store) list(ctx context.Context, req api.PageRequest) (api.Page[api.PaymentRecord], error) {
+	records, err := db.Read(ctx, s.db, func(tx *db.Tx) ([]api.PaymentRecord, error) {
+		return db.All(tx, recordColumns, `SELECT order_id, channel, cents, state FROM payments WHERE order_id > $1 ORDER BY order_id LIMIT $2`,
+			req.Cursor, req.Limit)
+	})
+	return api.PageOf(records, req.Limit, func(r api.PaymentRecord) string { return string(r.Order) }), err
+}
+
+func (s store) marks(ctx context.Context) ([]string, error) {
+	return db.Read(ctx, s.db, func(tx *db.Tx) ([]string, error) {
+		return db.All(tx, db.Value[string], `SELECT channel FROM slow_channels ORDER BY channel`)
+	})
+}
+
+func (s store) saveMarks(ctx context.Context, slow, fast []string) error {
+	return db.Change(ctx, s.db, func(tx *db.Tx) error {
+		for _, channel := range slow {
+			if _, err := tx.Exec(`INSERT INTO slow_channels (channel) VALUES ($1) ON CONFLICT DO NOTHING`, channel); err != nil {
+				return err
+			}
+		}
+		for _, channel := range fast {
+			if _, err := tx.Exec(`DELETE FROM slow_channels WHERE channel = $1`, channel); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
