@@ -1,0 +1,175 @@
+package db_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/testkit"
+	"github.com/watertight-shop/watertight/pkg/guard"
+)
+
+// onBoth gives test a way to open one empty database, as often as it likes.
+func onBoth(t *testing.T, test func(t *testing.T, open func() *db.DB)) {
+	for name, locate := range map[string]func(*testing.T) db.Config{
+		"SQLite":     func(t *testing.T) db.Config { return db.Config{File: filepath.Join(t.TempDir(), "a b?#.db")} },
+		"PostgreSQL": func(t *testing.T) db.Config { return db.Config{Postgres: testkit.Postgres(t)} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config := locate(t)
+			config.Schemas = []db.Schema{{Name: "test", Files: os.DirFS("testdata")}}
+			config.Reads, _ = guard.New("test", guard.Policy{Deadline: time.Minute}, nil)
+			config.Writes = config.Reads
+			test(t, func() *db.DB {
+				d, err := db.Open(config)
+				must(t, err)
+				t.Cleanup(func() { must(t, d.Close()) })
+				return d
+			})
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func migrated(t *testing.T, open func() *db.DB) *db.DB {
+	d := open()
+	must(t, d.Migrate(t.Context()))
+	return d
+}
+
+func insert(tx *db.Tx, id int) error {
+	_, err := tx.Exec("INSERT INTO jobs VALUES ($1, 0)", id)
+	return err
+}
+
+func ids(t *testing.T, d *db.DB) []int {
+	all, err := db.Read(t.Context(), d, func(tx *db.Tx) ([]int, error) {
+		return db.All(tx, db.Value[int], "SELECT id FROM jobs ORDER BY id")
+	})
+	must(t, err)
+	return all
+}
+
+func TestAWriteThatFailsOrPanicsTakesNoOtherWithIt(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		d := migrated(t, open)
+		var writers sync.WaitGroup
+		var committed atomic.Int32
+		var want []int
+		for id := range 100 {
+			fails := id%5 == 0
+			if !fails {
+				want = append(want, id)
+			}
+			writers.Go(func() {
+				err := db.Change(t.Context(), d, func(tx *db.Tx) error {
+					tx.AfterCommit(func() { committed.Add(1) })
+					if err := insert(tx, id); err != nil || !fails {
+						return err
+					}
+					if id == 0 {
+						panic("on purpose")
+					}
+					return insert(tx, id)
+				})
+				if (err != nil) != fails {
+					t.Errorf("write %d: %v", id, err)
+				}
+			})
+		}
+		writers.Wait()
+		if got := ids(t, d); !slices.Equal(got, want) || int(committed.Load()) != len(want) {
+			t.Errorf("%d commits left %v", committed.Load(), got)
+		}
+	})
+}
+
+func TestReplicasThatStartTogetherMigrateOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		var replicas sync.WaitGroup
+		for id := range 5 {
+			replicas.Go(func() {
+				must(t, db.Change(t.Context(), migrated(t, open), func(tx *db.Tx) error { return insert(tx, id) }))
+			})
+		}
+		replicas.Wait()
+		if got := ids(t, migrated(t, open)); len(got) != 5 {
+			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestADatabaseFromANewerVersionIsRefused(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		must(t, db.Change(t.Context(), migrated(t, open), func(tx *db.Tx) error {
+			_, err := tx.Exec("INSERT INTO test_versions (version_id, is_applied) VALUES (2, TRUE)")
+			return err
+		}))
+		if err := open().Migrate(t.Context()); !errors.Is(err, db.ErrNewer) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestEachDueRowGoesToOneReplica(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		d := migrated(t, open)
+		for id := range 60 {
+			must(t, db.Change(t.Context(), d, func(tx *db.Tx) error { return insert(tx, id) }))
+		}
+		backlog := db.Backlog[int]{Table: "jobs", Key: "id", Where: "id >= $4", Returning: "id", Columns: db.Value[int], Lease: time.Hour}
+		var claims [60]atomic.Int32
+		var replicas sync.WaitGroup
+		for range 3 {
+			d := migrated(t, open)
+			replicas.Go(func() {
+				for more := true; more; {
+					taken, err := db.Claim(t.Context(), d, backlog, 4, 10)
+					if more = len(taken) > 0; err != nil || len(taken) > 4 {
+						t.Errorf("took %v: %v", taken, err)
+					}
+					for _, id := range taken {
+						claims[id].Add(1)
+					}
+				}
+			})
+		}
+		replicas.Wait()
+		for id := range claims {
+			if n := claims[id].Load(); n != int32(min(id/10, 1)) {
+				t.Errorf("row %d was taken %d times", id, n)
+			}
+		}
+	})
+}
+
+func TestCallsWaitForTheMigrationAndAMissingRowIsAnAnswer(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		d := open()
+		first := func(tx *db.Tx) (int, error) { return db.One(tx, db.Value[int], "SELECT id FROM jobs") }
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if _, err := db.Read(ctx, d, first); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("before the migration: %v", err)
+		}
+		must(t, d.Migrate(t.Context()))
+		if _, err := db.Snapshot(t.Context(), d, first); !errors.Is(err, sql.ErrNoRows) {
+			t.Errorf("after it: %v", err)
+		}
+	})
+}

@@ -1,0 +1,2 @@
+-- +goose Up
+CREATE TABLE jobs (id BIGINT PRIMARY KEY, due BIGINT);
