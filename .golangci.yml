@@ -71,7 +71,7 @@ linters:
         internal:
           list-mode: lax
           files: ["**/internal/**"]
-          allow: &plumbing
+          allow:
             - github.com/watertight-shop/watertight/internal/
             - github.com/watertight-shop/watertight/pkg/
           deny:
@@ -80,7 +80,10 @@ linters:
         services:
           list-mode: lax
           files: ["**/services/**", "!$test"]
-          allow: *plumbing
+          allow:
+            - github.com/watertight-shop/watertight/internal/
+            - github.com/watertight-shop/watertight/pkg/
+            - github.com/watertight-shop/watertight/services/monitoring/ # its audit and console
           deny:
             - pkg: github.com/watertight-shop/watertight/
               desc: a service reaches another only through the calls and events of internal/api

@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // FaultKind is a way to break something.
 type FaultKind string
@@ -33,4 +36,15 @@ type Fault struct {
 	Rate   float64       `json:"rate,omitempty"`
 	Since  time.Time     `json:"since"`
 	Until  time.Time     `json:"until"`
+}
+
+// String describes the fault without its times, as in "ads slow by 200ms".
+func (f Fault) String() string {
+	switch {
+	case f.Delay > 0:
+		return fmt.Sprintf("%s %s by %v", f.Target, f.Kind, f.Delay)
+	case f.Rate > 0:
+		return fmt.Sprintf("%s %s in %.3g%% of calls", f.Target, f.Kind, 100*f.Rate)
+	}
+	return f.Target + " " + string(f.Kind)
 }

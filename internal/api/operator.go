@@ -43,6 +43,13 @@ type ProductChange struct {
 	Stock      *int64 `json:"stock,omitempty" minimum:"0" maximum:"1000000000" doc:"The free count."`
 }
 
+// ProductState is a product after a change.
+type ProductState struct {
+	Product Product `json:"product"`
+	// Stock is nil unless the change set it.
+	Stock *Stock `json:"stock,omitempty"`
+}
+
 // RulesFile is one version of the rules.
 type RulesFile struct {
 	// Version is zero for the default rules.
@@ -58,9 +65,15 @@ type RulesApplied struct {
 	Canary float64 `json:"canary,omitempty"`
 }
 
+// Trial is a canary, and how checkout has gone on either side of it at all gateways.
+type Trial struct {
+	Canary
+	Checkouts CanaryTraffic `json:"checkouts"`
+}
+
 // Rollback asks for an earlier version of the rules to be applied again.
 type Rollback struct {
-	Version *uint64 `json:"version,omitempty" doc:"The one before the current, unless given. 0 is the default rules."`
+	Version *uint64 `json:"version,omitempty" doc:"0 is the default rules. Without it, a canary is withdrawn if there is one, else the previous version returns."`
 }
 
 // ShopStatus is every replica's account of itself, in order of service.

@@ -92,10 +92,14 @@ func (c *Client) Rollback(ctx context.Context, to api.Rollback) (api.RulesApplie
 	return send[api.RulesApplied](ctx, c, http.MethodPost, "/rules/rollback", to)
 }
 
+// Trial returns the canary and how it is doing. The error is api.NotFound if there is none.
+func (c *Client) Trial(ctx context.Context) (api.Trial, error) {
+	return get[api.Trial](ctx, c, "/rules/canary")
+}
+
 // SetProduct sets a product's price, its free stock, or both.
-func (c *Client) SetProduct(ctx context.Context, id api.ProductID, change api.ProductChange) error {
-	_, err := send[api.ProductChange](ctx, c, http.MethodPut, fmt.Sprint("/products/", id), change)
-	return err
+func (c *Client) SetProduct(ctx context.Context, id api.ProductID, change api.ProductChange) (api.ProductState, error) {
+	return send[api.ProductState](ctx, c, http.MethodPut, fmt.Sprint("/products/", id), change)
 }
 
 // HotProducts lists the most viewed products.
