@@ -3,14 +3,24 @@ package main
 import (
 	"github.com/watertight-shop/watertight/internal/host"
 	"github.com/watertight-shop/watertight/services/ads"
+	"github.com/watertight-shop/watertight/services/catalog"
+	"github.com/watertight-shop/watertight/services/inventory"
+	"github.com/watertight-shop/watertight/services/order"
 	"github.com/watertight-shop/watertight/services/partners"
 	"github.com/watertight-shop/watertight/services/payment"
+	"github.com/watertight-shop/watertight/services/recommendation"
+	"github.com/watertight-shop/watertight/services/search"
 	"github.com/watertight-shop/watertight/services/shipping"
 )
 
 // services is the whole shop.
 var services = host.Shop{
+	catalog.Service,
+	search.Service,
+	recommendation.Service,
 	ads.Service,
+	inventory.Service,
+	order.Service,
 	partners.Service,
 	payment.Service,
 	shipping.Service,

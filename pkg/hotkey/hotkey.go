@@ -116,33 +116,50 @@ func (d *Detector) Hit(key string) Heat {
 	return d.heat(key, d.count(key)+d.earlier[key])
 }
 
-// Top returns up to n keys, the most requested first.
+// Top returns up to n keys, the most requested first. It is made for a small n.
 func (d *Detector) Top(n int) []Heat {
-	all := d.all()
-	slices.SortFunc(all, func(a, b Heat) int {
-		if a.Hits != b.Hits {
-			return cmp.Compare(b.Hits, a.Hits)
+	top := []Heat{}
+	d.visit(func(h Heat) {
+		if len(top) < n || n > 0 && hotter(h, top[n-1]) < 0 {
+			at, _ := slices.BinarySearchFunc(top, h, hotter)
+			top = slices.Insert(top, at, h)
+			top = top[:min(n, len(top))]
 		}
-		return cmp.Compare(a.Key, b.Key)
 	})
-	return slices.Clone(all[:min(max(n, 0), len(all))])
+	return top
 }
 
-// all returns every key in the window, in no order.
-func (d *Detector) all() []Heat {
+func hotter(a, b Heat) int {
+	if a.Hits != b.Hits {
+		return cmp.Compare(b.Hits, a.Hits)
+	}
+	return cmp.Compare(a.Key, b.Key)
+}
+
+// Keys returns how many keys are hot, and how many are counted in all.
+func (d *Detector) Keys() (hot, tracked int) {
+	d.visit(func(h Heat) {
+		tracked++
+		if h.Hot {
+			hot++
+		}
+	})
+	return hot, tracked
+}
+
+// visit shows see every key in the window, in no order.
+func (d *Detector) visit(see func(Heat)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.slide()
-	all := make([]Heat, 0, len(d.open)+len(d.earlier))
 	for key, c := range d.open {
-		all = append(all, d.heat(key, c.hits+d.earlier[key]))
+		see(d.heat(key, c.hits+d.earlier[key]))
 	}
 	for key, hits := range d.earlier {
 		if d.open[key] == nil {
-			all = append(all, d.heat(key, hits))
+			see(d.heat(key, hits))
 		}
 	}
-	return all
 }
 
 func (d *Detector) heat(key string, hits int) Heat {

@@ -22,16 +22,12 @@ func (d *Detector) Collect(ch chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
 		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	all := d.Top(buckets * d.capacity)
-	hot := 0
-	for hot < len(all) && all[hot].Hot {
-		hot++
-	}
+	hot, tracked := d.Keys()
 	gauge(d.desc("hot_keys", "Keys at or over the threshold."), hot)
-	gauge(d.desc("tracked_keys", "Keys counted in the window."), len(all))
+	gauge(d.desc("tracked_keys", "Keys counted in the window."), tracked)
 
 	var top [ranks]Heat
-	copy(top[:], all)
+	copy(top[:], d.Top(ranks))
 	hits := d.desc("top_hits", "Hits in the window for the most requested keys, by rank.", "rank")
 	for i, heat := range top {
 		gauge(hits, heat.Hits, strconv.Itoa(i+1))

@@ -1,0 +1,68 @@
+package catalog
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/host"
+)
+
+const (
+	seedPerCommit    = 2000 // Few syncs, yet far inside the deadline of a write.
+	seedPerStatement = 20   // SQLite's driver slows down with the square of a statement's parameters.
+	seedRetry        = 500 * time.Millisecond
+)
+
+// startSeeding keeps the service unready until the catalogue has as many products as configured.
+// A larger catalogue is left as it is.
+func (s *service) startSeeding(env *host.Env) {
+	ready, end := env.Starting(), api.FirstProduct+api.ProductID(env.Config.Products)
+	env.Go(func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+		case <-s.db.Migrated():
+		}
+		for ctx.Err() == nil {
+			err := s.seed(ctx, end)
+			if err == nil {
+				ready()
+				break
+			}
+			env.Log.WarnContext(ctx, "the catalogue is not complete yet", "error", err)
+			select {
+			case <-ctx.Done():
+			case <-time.After(seedRetry):
+			}
+		}
+		return nil
+	})
+}
+
+// seed adds the products before end. It goes in order of id, so the highest id tells any replica where to go on,
+// after a crash or beside another. Two that add the same product make the same row.
+func (s *service) seed(ctx context.Context, end api.ProductID) error {
+	for {
+		next, err := db.Read(ctx, s.db, nextID)
+		if err != nil || next >= end {
+			return err
+		}
+		products := make([]api.Product, min(end-next, seedPerCommit))
+		for i := range products {
+			products[i] = generate(next + api.ProductID(i))
+		}
+		err = db.Change(ctx, s.db, func(tx *db.Tx) error {
+			for some := range slices.Chunk(products, seedPerStatement) {
+				if err := insertProducts(tx, some); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+}

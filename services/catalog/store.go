@@ -1,0 +1,76 @@
+package catalog
+
+import (
+	"encoding/json"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/db"
+)
+
+const (
+	selectFull  = `SELECT id, name, category, price_cents, version, description`
+	selectBrief = `SELECT id, name, category, price_cents, version, ''`
+)
+
+func productColumns(p *api.Product) []any {
+	return []any{&p.ID, &p.Name, &p.Category, &p.PriceCents, &p.Version, &p.Description}
+}
+
+// selectDetail returns sql.ErrNoRows for an unknown product. lock is empty, or [db.Tx.ForUpdate].
+func selectDetail(tx *db.Tx, id api.ProductID, lock string) (api.ProductDetail, error) {
+	var reviews []byte
+	columns := func(d *api.ProductDetail) []any { return append(productColumns(&d.Product), &reviews) }
+	d, err := db.One(tx, columns, selectFull+`, reviews FROM products WHERE id = $1`+lock, id)
+	if err == nil {
+		err = json.Unmarshal(reviews, &d.Reviews)
+	}
+	return d, err
+}
+
+func updateDetail(tx *db.Tx, d api.ProductDetail) error {
+	reviews, err := json.Marshal(d.Reviews)
+	if err != nil {
+		return err
+	}
+	p := d.Product
+	_, err = tx.Exec(`UPDATE products SET name = $2, price_cents = $3, version = $4, reviews = $5 WHERE id = $1`,
+		p.ID, p.Name, p.PriceCents, p.Version, string(reviews))
+	return err
+}
+
+// selectPage needs no index for a category: they take turns by id, so it passes over eleven rows in twelve at most.
+func selectPage(tx *db.Tx, after api.ProductID, r api.ProductsRequest) ([]api.Product, error) {
+	query := selectBrief
+	if r.Descriptions {
+		query = selectFull
+	}
+	if r.Category == "" {
+		return db.All(tx, productColumns, query+` FROM products WHERE id > $1 ORDER BY id LIMIT $2`, after, r.Limit)
+	}
+	return db.All(tx, productColumns, query+` FROM products WHERE id > $1 AND category = $2 ORDER BY id LIMIT $3`,
+		after, r.Category, r.Limit)
+}
+
+func selectProducts(tx *db.Tx, ids []api.ProductID) ([]api.Product, error) {
+	args := make([]any, len(ids))
+	for i, id := range ids {
+		args[i] = id
+	}
+	return db.All(tx, productColumns, selectBrief+` FROM products WHERE id IN `+db.Tuples(1, len(ids)), args...)
+}
+
+// nextID returns the id that follows the last product.
+func nextID(tx *db.Tx) (api.ProductID, error) {
+	return db.One(tx, db.Value[api.ProductID], `SELECT COALESCE(MAX(id) + 1, $1) FROM products`, api.FirstProduct)
+}
+
+// insertProducts leaves those that exist as they are.
+func insertProducts(tx *db.Tx, products []api.Product) error {
+	var args []any
+	for _, p := range products {
+		args = append(args, p.ID, p.Name, p.Category, p.Description, p.PriceCents)
+	}
+	_, err := tx.Exec(`INSERT INTO products (id, name, category, description, price_cents) VALUES `+
+		db.Tuples(len(products), 5)+` ON CONFLICT DO NOTHING`, args...)
+	return err
+}
