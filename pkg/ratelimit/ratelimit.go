@@ -42,6 +42,8 @@ type Limiter struct {
 	keys    map[uint64]state
 	sweepAt int
 	stats   Stats
+	cluster *Cluster
+	unsent  map[string]unsent // nil unless the cluster knows that there is some
 }
 
 // New returns a Limiter. The name labels its metrics.
@@ -66,7 +68,7 @@ func (l *Limiter) take(key string, cost int, patience time.Duration) Decision {
 	defer l.mu.Unlock()
 	now := time.Since(l.start) // read under the lock, so that no key's time runs backwards
 	a, s := l.allowanceOf(hash), l.keys[hash]
-	price := float64(max(cost, 0))
+	price := l.price(key, cost)
 
 	a.settle(&s, now)
 	d := a.judge(&s, now, price)
@@ -75,8 +77,10 @@ func (l *Limiter) take(key string, cost int, patience time.Duration) Decision {
 		a.spend(&s, now, price)
 		l.stats.Admitted++
 	} else {
+		price = 0
 		l.stats.Refused++
 	}
+	l.note(key, price, now)
 	l.store(hash, s, now)
 	return d
 }
@@ -121,9 +125,10 @@ func (l *Limiter) Refund(key string, cost int) {
 	hash := maphash.String(l.seed, key)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	price := float64(max(cost, 0))
+	price := l.price(key, cost)
 	if s, ok := l.keys[hash]; ok {
 		s.spent = max(s.spent-price, s.past.total())
+		l.note(key, -price, time.Since(l.start))
 		l.keys[hash] = s
 	}
 }
@@ -141,6 +146,9 @@ func (l *Limiter) Update(rule Rule) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if rule.Cluster != l.cluster {
+		l.cluster, l.unsent = rule.Cluster, nil
+	}
 	if usual == l.usual && maps.EqualFunc(except, l.except, func(a, b *allowance) bool { return *a == *b }) {
 		return nil
 	}

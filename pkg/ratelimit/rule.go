@@ -39,6 +39,8 @@ type Rule struct {
 	MaxWait time.Duration
 	// Except gives some keys a rate of their own. Burst grows or shrinks with its Count.
 	Except map[string]Rate
+	// Cluster shares a bucket with the limiters of the same name in other processes.
+	Cluster *Cluster
 }
 
 // Validate says what is wrong with the rule, if anything.
@@ -55,6 +57,8 @@ func (r Rule) Validate() error {
 		return errors.New("only a token bucket has a burst or a warm-up")
 	case r.MaxWait > 0 && r.Algorithm != LeakyBucket:
 		return errors.New("only a leaky bucket has a wait")
+	case r.Cluster != nil && (r.algorithm() != TokenBucket && r.Algorithm != LeakyBucket || r.WarmUp > 0):
+		return errors.New("only a token bucket with no warm-up, or a leaky bucket, can be shared by a cluster")
 	}
 	for _, rate := range r.Except {
 		if err := r.validateRate(rate); err != nil {

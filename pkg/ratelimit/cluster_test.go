@@ -1,0 +1,86 @@
+package ratelimit
+
+import (
+	"context"
+	"math"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/watertight-shop/watertight/internal/testkit"
+)
+
+func replica(t *testing.T, address string, rule Rule) *Limiter {
+	client := redis.NewClient(&redis.Options{Addr: address, MaxRetries: -1, ContextTimeoutEnabled: true})
+	t.Cleanup(func() { _ = client.Close() })
+	rule.Cluster = NewCluster(client, func() int { return 2 })
+	return limiter(t, rule)
+}
+
+func keepInStep(t *testing.T, l *Limiter) {
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancel(t.Context())
+	running.Go(func() { _ = l.cluster.Run(ctx) })
+	t.Cleanup(func() { cancel(); running.Wait() })
+}
+
+func TestReplicasShareOneAllowance(t *testing.T) {
+	address, rule := testkit.Redis(t), Rule{Rate: Rate{10, 24 * time.Hour}}
+	a, b := replica(t, address, rule), replica(t, address, rule)
+	exchange := func(l *Limiter) { want(t, "exchanged", l.cluster.exchange(t.Context()), true) }
+
+	want(t, "at a", admitted(a, "k", 7), 7)
+	a.Refund("k", 1)
+	exchange(a)
+	want(t, "at b", admitted(b, "k", 1), 1)
+	exchange(b)
+	want(t, "what is left, at b", admitted(b, "k", 9), 3)
+	want(t, "another key", admitted(b, "other", 9), 9)
+
+	want(t, "flush", b.cluster.client.FlushAll(t.Context()).Err(), nil)
+	exchange(b)
+	want(t, "after Redis lost its data", admitted(b, "k", 9), 0)
+}
+
+// The test makes the exchanges itself, between offers, so a slow machine makes them no rarer than the traffic.
+func TestAClusterHoldsItsRateUnderUnevenLoad(t *testing.T) {
+	address, rule := testkit.Redis(t), Rule{Rate: Rate{2000, time.Second}, Burst: 100_000}
+	busy, quiet := replica(t, address, rule), replica(t, address, rule)
+	start := time.Now()
+	busy.Take("k", rule.Burst)
+	busy.cluster.exchange(t.Context())
+	quiet.Take("k", 0)
+	quiet.cluster.exchange(t.Context())
+
+	got, elapsed := 0, time.Duration(0)
+	for range 60 {
+		time.Sleep(syncEvery)
+		for busy.Take("k", 1).OK {
+			got++
+		}
+		got += admitted(quiet, "k", 30)
+		elapsed = time.Since(start)
+		busy.cluster.exchange(t.Context())
+		quiet.cluster.exchange(t.Context())
+	}
+	if expected := 2000 * elapsed.Seconds(); math.Abs(float64(got)-expected) > expected/20 {
+		t.Errorf("admitted %d, want %.0f within 5%%", got, expected)
+	}
+}
+
+func TestWithoutRedisAReplicaKeepsToItsShareUntilItReturns(t *testing.T) {
+	address := testkit.Redis(t)
+	l := replica(t, address, Rule{Rate: Rate{10, 24 * time.Hour}})
+	keepInStep(t, l)
+	allow := func(commands string) {
+		want(t, "ACL", l.cluster.client.Do(t.Context(), "ACL", "SETUSER", "default", commands).Err(), nil)
+	}
+
+	allow("-eval")
+	testkit.Eventually(t, "the replica is alone", func() bool { l.Take("probe", 1); return l.cluster.Alone() })
+	want(t, "alone", admitted(l, "k", 20), 5)
+	allow("+eval")
+	testkit.Eventually(t, "the replica rejoins", func() bool { l.Take("probe", 1); return !l.cluster.Alone() })
+}
