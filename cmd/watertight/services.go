@@ -5,6 +5,7 @@ import (
 	"github.com/watertight-shop/watertight/services/ads"
 	"github.com/watertight-shop/watertight/services/catalog"
 	"github.com/watertight-shop/watertight/services/inventory"
+	"github.com/watertight-shop/watertight/services/notification"
 	"github.com/watertight-shop/watertight/services/order"
 	"github.com/watertight-shop/watertight/services/partners"
 	"github.com/watertight-shop/watertight/services/payment"
@@ -21,6 +22,7 @@ var services = host.Shop{
 	ads.Service,
 	inventory.Service,
 	order.Service,
+	notification.Service,
 	partners.Service,
 	payment.Service,
 	shipping.Service,

@@ -1,0 +1,27 @@
+package notification
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/bus"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/outbox"
+)
+
+// noticePayment queues one notice for a sale, however often it hears of it: the inbox and the outbox share a transaction.
+func (s *service) noticePayment(ctx context.Context, _ string, sale api.Sale) error {
+	phone := sale.Customer.Phone
+	if phone == "" {
+		return nil // a guest
+	}
+	id := "notice-" + string(sale.Order)
+	text := fmt.Sprintf("Watertight has your payment of $%d.%02d for order %s. Thank you.", sale.TotalCents/100, sale.TotalCents%100, sale.Order)
+	return bus.NotNow(db.Change(ctx, s.store.db, func(tx *db.Tx) error {
+		if first, err := outbox.First(tx, sales.Name, id); !first {
+			return err
+		}
+		return outbox.Add(s.outbox, tx, s.route(notices, phone), id, message{Phone: phone, Text: text})
+	}))
+}

@@ -1,0 +1,162 @@
+package notification
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/bus"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/host/hosttest"
+	"github.com/watertight-shop/watertight/internal/testkit"
+	"github.com/watertight-shop/watertight/pkg/guard"
+)
+
+const phone = "15550100"
+
+// rig is a shop with a provider that writes down every message it takes, copies included.
+type rig struct {
+	*hosttest.Shop
+	t *testing.T
+
+	mu     sync.Mutex
+	taken  []api.SMS
+	calls  int
+	refuse func(api.SMS) error
+}
+
+func newRig(t *testing.T, shop *hosttest.Shop) *rig {
+	r := &rig{Shop: shop, t: t}
+	hosttest.Fake(shop, api.SendSMS, func(_ context.Context, m api.SMS) (api.None, error) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.calls++; r.refuse != nil {
+			if err := r.refuse(m); err != nil {
+				return api.None{}, err
+			}
+		}
+		r.taken = append(r.taken, m)
+		return api.None{}, nil
+	})
+	return r
+}
+
+func onSQLite(t *testing.T) *rig {
+	t.Parallel()
+	r := newRig(t, hosttest.New(t))
+	r.Start(Service)
+	return r
+}
+
+func onBothDatabases(t *testing.T, test func(*testing.T, *rig)) {
+	t.Parallel()
+	hosttest.OnBothDatabases(t, []api.Service{api.Notification}, func(t *testing.T, shop *hosttest.Shop) {
+		r := newRig(t, shop)
+		r.Start(Service)
+		test(t, r)
+	})
+}
+
+// refusing sets what the provider refuses. fn runs under the rig's lock.
+func (r *rig) refusing(fn func(api.SMS) error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.refuse = fn
+}
+
+// received returns what a phone has been sent; with "", what all have.
+func (r *rig) received(phone string) []api.SMS {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.taken), func(m api.SMS) bool { return phone != "" && m.Phone != phone })
+}
+
+func (r *rig) await(phone string, n int) []api.SMS {
+	r.t.Helper()
+	testkit.Eventually(r.t, fmt.Sprint(n, " messages have arrived"), func() bool { return len(r.received(phone)) >= n })
+	return r.received(phone)
+}
+
+func (r *rig) awaitDepth(stream string, want uint64) {
+	r.t.Helper()
+	testkit.Eventually(r.t, fmt.Sprint(stream, " holds ", want), func() bool {
+		n, err := r.Bus.Depth(r.t.Context(), stream)
+		return err == nil && n == want
+	})
+}
+
+func (r *rig) enqueue(q queue, id string, m message) {
+	r.t.Helper()
+	r.must(bus.Publish(r.t.Context(), r.Bus, q.topicFor(m.Phone), id, m))
+}
+
+// store opens the service's database beside it, to look at rows and to make time pass.
+func (r *rig) store() store {
+	g, err := guard.New("test", guard.Policy{Deadline: 100 * writes.Policy.Deadline}, nil)
+	r.must(err)
+	d, err := db.Open(db.Config{Postgres: postgresURL(r.Config.Postgres), File: r.Config.Data + "/notification.db", Reads: g, Writes: g})
+	r.must(err)
+	r.t.Cleanup(func() { _ = d.Close() })
+	r.must(d.Migrate(r.t.Context()))
+	return store{d}
+}
+
+func postgresURL(pattern string) string {
+	return strings.ReplaceAll(pattern, "{service}", string(api.Notification))
+}
+
+func (r *rig) exec(query string, args ...any) (rows int64) {
+	r.t.Helper()
+	rows, err := db.Write(r.t.Context(), r.store().db, func(tx *db.Tx) (int64, error) { return tx.Exec(query, args...) })
+	r.must(err)
+	return rows
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func TestBadInputIsRefusedWithoutRepeatingThePhone(t *testing.T) {
+	r := onSQLite(t)
+	for _, bad := range []string{"", "1234", "1234567890123456", "+15550100", "1555 0100", "1555\x000100", "1555\xff0100"} {
+		_, sending := hosttest.Call(r.Shop, api.SendCode, api.CodeRequest{Phone: bad})
+		_, guessing := hosttest.Call(r.Shop, api.VerifyCode, api.CodeGuess{Phone: bad, Code: "123456"})
+		if !api.Is(sending, api.Invalid) || !api.Is(guessing, api.Invalid) || strings.Contains(sending.Error(), "1555") {
+			t.Errorf("phone %q got %v and %v", bad, sending, guessing)
+		}
+	}
+	for _, bad := range []api.Campaign{
+		{ID: "a", Text: "Sale"}, {ID: "a", Text: "Sale", Recipients: api.MaxRecipients + 1}, {Text: "Sale", Recipients: 1},
+		{ID: "a", Recipients: 1}, {ID: "a", Text: "Sale\x00", Recipients: 1}, {ID: "a", Text: strings.Repeat("x", 161), Recipients: 1},
+	} {
+		if _, err := hosttest.Call(r.Shop, api.StartCampaign, bad); !api.Is(err, api.Invalid) {
+			t.Errorf("%+v got %v", bad, err)
+		}
+	}
+}
+
+func TestASaleGetsOneNoticeAndAGuestCostsNoRow(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, r *rig) {
+		guest, member := api.Customer{ID: "c"}, api.Customer{ID: "c", Phone: phone} // One id, so that they are handled in order.
+		for i, sale := range []api.Sale{
+			{Order: "aa", Customer: guest}, {Order: "bb", Customer: member, TotalCents: 1205},
+			{Order: "bb", Customer: member, TotalCents: 1205}, {Order: "cc", Customer: member, TotalCents: 7},
+		} {
+			r.must(bus.Publish(t.Context(), r.Bus, api.OrderSold, fmt.Sprint("copy-", i), sale))
+		}
+		got := r.await("", 2)
+		if len(got) != 2 || !strings.Contains(got[0].Text, "$12.05 for order bb") || !strings.Contains(got[1].Text, "$0.07 for order cc") {
+			t.Errorf("sent %v", got)
+		}
+		if rows := r.exec(`DELETE FROM inbox`); rows != 2 {
+			t.Errorf("the inbox has %d rows, want one for each of the member's orders", rows)
+		}
+	})
+}
