@@ -1,0 +1,134 @@
+package loadtest
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/loadtest/measure"
+)
+
+// settleTime is how long orders get to reach a final state. The wait ends as soon as they have.
+const settleTime = 2 * time.Minute
+
+// Audit is the shop's own audit, and a check that it cannot make: that it still knows every order it accepted.
+type Audit struct {
+	api.Audit
+	Accepted int `json:"accepted"`
+	// Paid orders have one charge and no refund in the partners' ledger.
+	Paid int `json:"paid"`
+	Lost int `json:"lost"`
+	// Error says why the audit could not be finished.
+	Error string `json:"error,omitempty"`
+}
+
+// Clean reports whether every order has settled and every promise was kept.
+func (a *Audit) Clean() bool { return a.OK && a.Unsettled == 0 && a.Lost == 0 && a.Error == "" }
+
+func (a *Audit) String() string {
+	switch {
+	case a.Error != "":
+		return "unfinished: " + a.Error
+	case a.Clean():
+		return fmt.Sprintf("clean, %d accepted", a.Accepted)
+	}
+	text := fmt.Sprintf("%d violations, %d unsettled, %d lost", a.TotalViolations, a.Unsettled, a.Lost)
+	if len(a.Violations) > 0 {
+		text += "; first: " + a.Violations[0].Detail
+	}
+	return text
+}
+
+// isAuditFigure reports whether name is one of the figures that audit adds, such as orders:paid or buyers:accepted.
+func (s *Scenario) isAuditFigure(name string) bool {
+	owner, figure, _ := strings.Cut(name, ":")
+	_, isGroup := s.group(owner)
+	return (isGroup || owner == "orders") && (figure == "accepted" || figure == "paid")
+}
+
+func (r *run) audit(ctx context.Context) *Audit {
+	a := new(Audit)
+	figures := map[string]float64{}
+	err := r.settle(ctx, a)
+	if err == nil {
+		err = r.reconcile(ctx, a, figures)
+	}
+	if err != nil {
+		a.Error = err.Error()
+		clear(figures)
+	}
+	r.watcher.sample(ctx, r.began)
+	r.recording.Samples = append(r.watcher.samples(), measure.Sample{At: r.now(), Figures: figures})
+	return a
+}
+
+func (r *run) settle(ctx context.Context, a *Audit) (err error) {
+	for giveUp := time.Now().Add(settleTime); ; {
+		a.Audit, err = r.operator.Audit(ctx)
+		if err == nil && a.Unsettled == 0 || api.Is(err, api.Unauthorized) || time.Now().After(giveUp) || !sleep(ctx, 300*time.Millisecond) {
+			return err
+		}
+	}
+}
+
+// reconcile looks for each accepted order in the partners' ledger, and failing that in the shop.
+func (r *run) reconcile(ctx context.Context, a *Audit, figures map[string]float64) error {
+	moves, err := r.ledger(ctx)
+	if err != nil {
+		return err
+	}
+	for _, g := range r.groups {
+		paid := 0
+		for _, p := range g.purchases {
+			if moves[p.id] == (movements{charges: 1}) {
+				paid++
+				continue
+			}
+			status, _, err := g.client.fetch(ctx, p.request(http.MethodGet, "", ""))
+			if err != nil {
+				return err
+			}
+			if status != http.StatusOK {
+				a.Lost++
+			}
+		}
+		a.Accepted, a.Paid = a.Accepted+len(g.purchases), a.Paid+paid
+		figures[g.Name+":accepted"], figures[g.Name+":paid"] = float64(len(g.purchases)), float64(paid)
+	}
+	figures["orders:accepted"], figures["orders:paid"] = float64(a.Accepted), float64(a.Paid)
+	return nil
+}
+
+type movements struct{ charges, refunds int }
+
+// ledger counts the partners' entries for this run's orders.
+func (r *run) ledger(ctx context.Context) (map[api.OrderID]movements, error) {
+	moves := map[api.OrderID]movements{}
+	for _, g := range r.groups {
+		for _, p := range g.purchases {
+			moves[p.id] = movements{}
+		}
+	}
+	for cursor, more := "", len(moves) > 0; more; more = cursor != "" {
+		page, err := r.operator.Ledger(ctx, cursor)
+		if err != nil {
+			return nil, fmt.Errorf("read the partners' ledger: %w", err)
+		}
+		for _, entry := range page.Entries {
+			m, ours := moves[entry.Order]
+			if entry.Kind == api.LedgerCharge {
+				m.charges++
+			} else {
+				m.refunds++
+			}
+			if ours {
+				moves[entry.Order] = m
+			}
+		}
+		cursor = page.Next
+	}
+	return moves, nil
+}

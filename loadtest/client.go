@@ -1,0 +1,143 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+// A client sends requests over a bounded number of connections. It is built on fasthttp, because the
+// generator often shares its cores with the shop, and net/http's client takes two goroutines for each
+// connection and several hand-overs for each request.
+type client struct {
+	http    *fasthttp.HostClient
+	base    string
+	timeout time.Duration
+	// slots are the connections. The wait for one has a timeout of its own: if it came out of the
+	// request's, an overload would cut most requests short and burn a port for each.
+	slots  chan struct{}
+	queued atomic.Int64
+}
+
+type request struct {
+	method, path, body string
+	token, key         string
+}
+
+func get(path string) request { return request{method: fasthttp.MethodGet, path: path} }
+
+func post(path, body string) request {
+	return request{method: fasthttp.MethodPost, path: path, body: body}
+}
+
+func (r request) as(token string) request {
+	r.token = token
+	return r
+}
+
+func newClient(shop string, connections int, timeout time.Duration) (*client, error) {
+	address, err := url.Parse(shop)
+	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return nil, fmt.Errorf("expected the shop's address in the form http://127.0.0.1:8080, found %q", shop)
+	}
+	secure := address.Scheme == "https"
+	return &client{
+		base: strings.TrimRight(shop, "/"), timeout: timeout, slots: make(chan struct{}, connections),
+		http: &fasthttp.HostClient{
+			Addr: fasthttp.AddMissingPort(address.Host, secure), IsTLS: secure, DialDualStack: true,
+			Name: "watertight-load", MaxConns: connections, MaxResponseBodySize: 8 << 20,
+			// As a browser does, send a GET again if the server had closed the idle connection.
+			MaxIdemponentCallAttempts: 2,
+			DisablePathNormalizing:    true,
+		},
+	}, nil
+}
+
+// do sends a request and passes the reply to read, which must not keep the body.
+func (c *client) do(ctx context.Context, r request, read func(status int, body []byte)) error {
+	if err := c.acquire(ctx); err != nil {
+		return err
+	}
+	defer func() { <-c.slots }()
+
+	req, reply := fasthttp.AcquireRequest(), fasthttp.AcquireResponse()
+	defer fasthttp.ReleaseRequest(req)
+	defer fasthttp.ReleaseResponse(reply)
+	req.Header.SetMethod(r.method)
+	req.SetRequestURI(c.base + r.path)
+	if r.body != "" {
+		req.Header.SetContentType("application/json")
+		req.SetBodyString(r.body)
+	}
+	if r.token != "" {
+		req.Header.Set("Authorization", "Bearer "+r.token)
+	}
+	if r.key != "" {
+		req.Header.Set("Idempotency-Key", r.key)
+	}
+	if err := c.http.DoTimeout(req, reply, c.timeout); err != nil {
+		return err
+	}
+	read(reply.StatusCode(), reply.Body())
+	return nil
+}
+
+func (c *client) acquire(ctx context.Context) error {
+	select {
+	case c.slots <- struct{}{}:
+		return nil
+	default:
+	}
+	c.queued.Add(1)
+	select {
+	case c.slots <- struct{}{}:
+		return nil
+	case <-time.After(c.timeout):
+		return fasthttp.ErrTimeout
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func isTimeout(err error) bool {
+	return errors.Is(err, fasthttp.ErrTimeout) || errors.Is(err, fasthttp.ErrDialTimeout)
+}
+
+// fetch is for the work around a run. It returns the first reply that is not a refusal or a failure.
+func (c *client) fetch(ctx context.Context, r request) (status int, body string, err error) {
+	const attempts, pause = 40, 250 * time.Millisecond
+	for range attempts {
+		err = c.do(ctx, r, func(s int, b []byte) { status, body = s, string(b) })
+		if err == nil && status != fasthttp.StatusTooManyRequests && status < fasthttp.StatusInternalServerError {
+			return status, body, nil
+		}
+		if !sleep(ctx, pause) {
+			return 0, "", ctx.Err()
+		}
+	}
+	if err == nil {
+		err = unexpected(status, body)
+	}
+	return 0, "", fmt.Errorf("%s %s: %w", r.method, c.base+r.path, err)
+}
+
+func unexpected(status int, body string) error { return fmt.Errorf("status %d: %.200q", status, body) }
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

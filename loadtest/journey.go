@@ -1,0 +1,213 @@
+package loadtest
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"regexp"
+	"strconv"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/loadtest/measure"
+)
+
+// A step is a request, named after the shop's operation, or the wait for something.
+type step string
+
+const (
+	stepProduct       step = "product"
+	stepPage          step = "page"
+	stepProducts      step = "products"
+	stepSearch        step = "search"
+	stepPlaceOrder    step = "place-order"
+	stepOrder         step = "order"
+	stepPayment       step = "payment" // from when the order was due until it is paid or declined
+	stepCancelOrder   step = "cancel-order"
+	stepChangeAddress step = "change-address"
+	stepReview        step = "review"
+	stepTracking      step = "tracking"
+	stepSignInCode    step = "sign-in-code"
+	stepCode          step = "code" // from when the request for it was due until it is on the phone
+	stepSignIn        step = "sign-in"
+)
+
+var steps = []step{
+	stepProduct, stepPage, stepProducts, stepSearch, stepPlaceOrder, stepOrder, stepPayment, stepCancelOrder,
+	stepChangeAddress, stepReview, stepTracking, stepSignInCode, stepCode, stepSignIn,
+}
+
+func (s step) isWait() bool { return s == stepPayment || s == stepCode }
+
+func (s step) of(group string) measure.Series {
+	return measure.Series{Group: group, Step: string(s), Wait: s.isWait()}
+}
+
+// A journey is what one visitor does.
+type journey struct {
+	steps []step
+	// customer says that it needs a customer's token.
+	customer bool
+	take     func(*visit, context.Context)
+}
+
+var journeys = map[string]journey{
+	"browse":     {[]step{stepProduct}, false, (*visit).browse},
+	"storefront": {[]step{stepPage}, false, (*visit).storefront},
+	"list":       {[]step{stepProducts}, false, (*visit).list},
+	"search":     {[]step{stepSearch}, false, (*visit).search},
+	"checkout":   {[]step{stepPlaceOrder}, true, func(v *visit, ctx context.Context) { v.checkout(ctx) }},
+	"buy":        {[]step{stepPlaceOrder, stepOrder, stepPayment}, true, (*visit).buy},
+	"cancel":     {[]step{stepPlaceOrder, stepCancelOrder}, true, (*visit).cancel},
+	"readdress":  {[]step{stepPlaceOrder, stepChangeAddress}, true, (*visit).readdress},
+	"review":     {[]step{stepReview}, true, (*visit).review},
+	"track":      {[]step{stepTracking}, true, (*visit).track},
+	"sign-in":    {[]step{stepSignInCode, stepCode, stepSignIn}, false, (*visit).signIn},
+}
+
+const apiRoot = "/api/v1"
+
+func pick[T any](from []T) T { return from[rand.IntN(len(from))] }
+
+func (v *visit) browse(ctx context.Context) {
+	id := v.product()
+	v.call(ctx, stepProduct, get(apiRoot+"/products/"+id), has(`"product":{"id":`+id+`,`, `"price_cents":`))
+}
+
+func (v *visit) storefront(ctx context.Context) {
+	id := v.product()
+	v.call(ctx, stepPage, get("/products/"+id), has(id, "</html>"))
+}
+
+func (v *visit) list(ctx context.Context) {
+	v.call(ctx, stepProducts, get(apiRoot+"/products?category="+pick(api.Categories)), has(`"price_cents":`))
+}
+
+// search asks for two words, which makes some thousands of different queries.
+func (v *visit) search(ctx context.Context) {
+	query := pick(api.SearchWords) + "+" + pick(api.SearchWords)
+	v.call(ctx, stepSearch, get(apiRoot+"/search?q="+query), has(`"products":[`, `"price_cents":`))
+}
+
+// A purchase is an accepted order.
+type purchase struct {
+	id    api.OrderID
+	token string
+}
+
+func (p purchase) request(method, path, body string) request {
+	return request{method: method, path: apiRoot + "/orders/" + string(p.id) + path, body: body, token: p.token}
+}
+
+// newOrder returns a request for one unit, by the group's next customer.
+func (g *visitors) newOrder(channel api.Channel) request {
+	body := `{"items":[{"product_id":` + g.product() + `,"quantity":1}],"address":"1 Quay Street","channel":"` + string(channel) + `"}`
+	r := post(apiRoot+"/orders", body).as(g.customer())
+	r.key = strconv.FormatUint(rand.Uint64(), 36)
+	return r
+}
+
+// checkout places an order. One that is accepted without its stock being held yet counts as degraded.
+func (v *visit) checkout(ctx context.Context) (p purchase, accepted bool) {
+	r := v.newOrder(pick(v.Channels))
+	accepted = v.call(ctx, stepPlaceOrder, r, func(body []byte) measure.Outcome {
+		p = purchase{api.OrderID(field(body, "id")), r.token}
+		switch {
+		case p.id == "":
+			return measure.Wrong
+		case field(body, "state") == string(api.OrderPending):
+			return measure.Degraded
+		}
+		return measure.Good
+	})
+	if accepted {
+		v.remember(p)
+	}
+	return p, accepted
+}
+
+func (v *visit) buy(ctx context.Context) {
+	began := v.due
+	p, accepted := v.checkout(ctx)
+	if !accepted {
+		return
+	}
+	v.await(ctx, stepPayment, began, func() (measure.Outcome, bool) {
+		var state api.OrderState
+		v.call(ctx, stepOrder, p.request(http.MethodGet, "", ""), func(body []byte) measure.Outcome {
+			state = api.OrderState(field(body, "state"))
+			return has(string(p.id))(body)
+		})
+		switch state {
+		case api.OrderPaid, api.OrderShipped, api.OrderDeclined: // A decline is the channel's correct answer.
+			return measure.Good, true
+		case api.OrderSoldOut:
+			return measure.SoldOut, true
+		}
+		return measure.Failed, state == api.OrderCancelled
+	})
+}
+
+func (v *visit) cancel(ctx context.Context) {
+	if p, accepted := v.checkout(ctx); accepted {
+		v.call(ctx, stepCancelOrder, p.request(http.MethodPost, "/cancel", ""), has(string(p.id)))
+	}
+}
+
+func (v *visit) readdress(ctx context.Context) {
+	if p, accepted := v.checkout(ctx); accepted {
+		v.call(ctx, stepChangeAddress, p.request(http.MethodPut, "/address", `{"address":"2 Dock Road"}`), has("2 Dock Road"))
+	}
+}
+
+func (v *visit) review(ctx context.Context) {
+	r := post(apiRoot+"/products/"+v.product()+"/reviews", `{"rating":4,"text":"Written by a load test."}`)
+	v.call(ctx, stepReview, r.as(v.customer()), has())
+}
+
+// A parcel was shipped before the run. Whoever answers for it later must begin with the same events.
+type parcel struct {
+	purchase
+	events []byte
+}
+
+func trackingEvents(body []byte) []byte { return between(body, `"events":[`, `]`) }
+
+func (v *visit) track(ctx context.Context) {
+	p := pick(v.parcels)
+	v.call(ctx, stepTracking, p.request(http.MethodGet, "/tracking", ""), func(body []byte) measure.Outcome {
+		if !bytes.HasPrefix(trackingEvents(body), p.events) {
+			return measure.Wrong
+		}
+		switch api.TrackingSource(field(body, "source")) {
+		case api.FromCarrier:
+			return measure.Good
+		case api.FromBackup:
+			return measure.Degraded
+		case api.FromLastKnown:
+			return measure.Stale
+		}
+		return measure.Wrong
+	})
+}
+
+var codePattern = regexp.MustCompile(`\b\d{6}\b`)
+
+func (v *visit) signIn(ctx context.Context) {
+	began := v.due
+	phone := fmt.Sprintf("999%012d", rand.Int64N(1e12)) // No country has the code 999.
+	if !v.call(ctx, stepSignInCode, post(apiRoot+"/sign-in/code", `{"phone":"+`+phone+`"}`), has()) {
+		return
+	}
+	var code string
+	arrived := v.await(ctx, stepCode, began, func() (measure.Outcome, bool) {
+		if inbox, err := v.run.operator.Inbox(ctx, phone); err == nil && len(inbox.Messages) > 0 {
+			code = codePattern.FindString(inbox.Messages[len(inbox.Messages)-1].Text)
+		}
+		return measure.Good, code != ""
+	})
+	if arrived {
+		v.call(ctx, stepSignIn, post(apiRoot+"/sign-in", `{"phone":"+`+phone+`","code":"`+code+`"}`), has(`"token":"`))
+	}
+}

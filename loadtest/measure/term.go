@@ -1,0 +1,154 @@
+package measure
+
+import (
+	"math"
+	"time"
+)
+
+// A Term is a question about a recording, such as "product.p99 in fault".
+type Term struct {
+	Text string
+	Unit Unit
+	// Figure names the shop's own figure that the term reads, if it reads one.
+	Figure string
+
+	over   func(*Recording, Span) (float64, bool)
+	window window
+}
+
+// A window finds the span that a term is about. There is none if its stage or moment never came.
+type window func(*Recording) (Span, bool)
+
+// wholeRun includes the samples taken after the last stage, once the orders have settled.
+var wholeRun = Span{0, math.MaxInt64}
+
+// Of answers the question.
+func (t Term) Of(r *Recording) Value { return t.within(r, wholeRun) }
+
+// within answers the question for span, unless the term has a window of its own.
+func (t Term) within(r *Recording, span Span) Value {
+	ok := true
+	if t.window != nil {
+		span, ok = t.window(r)
+	}
+	if !ok {
+		return Value{Unit: t.Unit}
+	}
+	amount, known := t.over(r, span)
+	return Value{amount, t.Unit, known}
+}
+
+// Timeline answers the question for each half second of the run, or each slice if those are longer.
+// A point's time is the middle of its span. Spans without an answer are left out.
+func (t Term) Timeline(r *Recording) []Point {
+	var points []Point
+	for _, stage := range r.Stages {
+		step := max(stage.width, 500*time.Millisecond/stage.width*stage.width)
+		for from := stage.From; from < stage.To; from += step {
+			span := Span{from, min(from+step, stage.To)}
+			if amount, ok := t.over(r, span); ok {
+				points = append(points, Point{(span.From + span.To) / 2, amount})
+			}
+		}
+	}
+	return points
+}
+
+// A Condition compares a term with a constant, or with a multiple of another term.
+type Condition struct {
+	Text string
+	Term Term
+	// Op is <, <=, >, >= or =.
+	Op string
+
+	limit  Value
+	factor float64
+	base   *Term
+}
+
+// slack is added to a limit that is a multiple of a latency. Twice a millisecond is within the noise of any machine.
+const slack = 10 * time.Millisecond
+
+// Verdict is a condition's outcome. A condition with nothing to measure does not hold.
+type Verdict struct {
+	Value Value  `json:"value"`
+	Op    string `json:"op"`
+	Limit Value  `json:"limit"`
+	Holds bool   `json:"holds"`
+}
+
+// Terms returns the terms on both sides.
+func (c Condition) Terms() []Term {
+	if c.base == nil {
+		return []Term{c.Term}
+	}
+	return []Term{c.Term, *c.base}
+}
+
+// Of judges a recording.
+func (c Condition) Of(r *Recording) Verdict { return c.within(r, wholeRun) }
+
+func (c Condition) within(r *Recording, span Span) Verdict {
+	v := Verdict{Value: c.Term.within(r, span), Op: c.Op, Limit: c.limit}
+	if c.base != nil {
+		v.Limit = c.base.within(r, span)
+		v.Limit.Amount *= c.factor
+		if v.Limit.Unit == Seconds && c.Op[0] == '<' {
+			v.Limit.Amount += slack.Seconds()
+		}
+	}
+	v.Holds = v.Value.Known && v.Limit.Known && comparisons[c.Op](v.Value.Amount, v.Limit.Amount)
+	return v
+}
+
+// near forgives the rounding of floating point, in which 999 of 1,000 may fall short of 99.9%.
+func near(a, b float64) bool { return math.Abs(a-b) < 1e-9 }
+
+var comparisons = map[string]func(value, limit float64) bool{
+	"<":  func(v, l float64) bool { return v < l && !near(v, l) },
+	"<=": func(v, l float64) bool { return v < l || near(v, l) },
+	">":  func(v, l float64) bool { return v > l && !near(v, l) },
+	">=": func(v, l float64) bool { return v > l || near(v, l) },
+	"=":  near,
+}
+
+// A Moment is the first time in a stage from which all its conditions hold for a whole second.
+type Moment struct {
+	Stage string
+	When  []Condition
+}
+
+// Find returns when the moment came, going by what was due before the given time.
+func (m Moment) Find(r *Recording, before time.Duration) (at time.Duration, ok bool) {
+	stage, _ := r.Stage(m.Stage)
+	for _, slice := range stage.slices {
+		second := Span{slice.From, max(slice.To, slice.From+time.Second)}
+		if second.To > min(before, stage.To) {
+			break
+		}
+		if m.holds(r, second) {
+			return second.From, true
+		}
+	}
+	return 0, false
+}
+
+func (m Moment) holds(r *Recording, span Span) bool {
+	for _, c := range m.When {
+		if !c.within(r, span).Holds {
+			return false
+		}
+	}
+	return true
+}
+
+// split returns the parts of its stage that lie before and after a moment.
+func (r *Recording) split(moment string) (before, after Span, ok bool) {
+	m := r.Moments[moment]
+	stage, _ := r.Stage(m.Stage)
+	at, ok := m.Find(r, stage.To)
+	if !ok {
+		at = stage.To
+	}
+	return Span{stage.From, at}, Span{at, stage.To}, ok
+}

@@ -1,0 +1,225 @@
+package loadtest
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/yamlfile"
+	"github.com/watertight-shop/watertight/loadtest/measure"
+)
+
+// These bounds keep a run's memory in check, and catch a slip of the hand.
+const (
+	maxGroups   = 16
+	maxStages   = 100
+	maxFaults   = 100 // in a stage
+	maxRate     = 1_000_000
+	maxUsers    = 10_000
+	maxMultiple = 100
+	maxStock    = 1_000_000_000
+	maxStage    = 24 * time.Hour
+	maxFault    = time.Hour // the operator API's limit
+)
+
+// Parse reads a scenario file. An error names the line, the key and the expected form.
+func Parse(name string, file []byte) (*Scenario, error) {
+	top, err := yamlfile.Parse(file)
+	if err != nil {
+		return nil, err
+	}
+	return Read(name, top, nil)
+}
+
+// Read reads a scenario from a file that may have further keys, as a drill's has.
+func Read(name string, top yamlfile.Value, further yamlfile.Fields) (*Scenario, error) {
+	s := &Scenario{Name: name, Deadline: time.Second, Timeout: 5 * time.Second, Patience: time.Minute, Seed: 1}
+	fields := yamlfile.Fields{
+		"about":    yamlfile.Text(&s.About),
+		"setup":    s.Setup.read,
+		"deadline": yamlfile.Duration(&s.Deadline, time.Millisecond, time.Minute),
+		"timeout":  yamlfile.Duration(&s.Timeout, time.Millisecond, time.Minute),
+		"patience": yamlfile.Duration(&s.Patience, time.Second, 2*time.Minute),
+		"seed":     yamlfile.Int(&s.Seed, 0, math.MaxInt32),
+		"audit":    yamlfile.Scalar(&s.Audit, "true or false", parseBool),
+		"traffic":  s.readTraffic,
+	}
+	maps.Copy(fields, further)
+	// Each of these refers to those before it, wherever they stand in the file.
+	later := []struct {
+		key  string
+		read yamlfile.Decoder
+	}{
+		{"stages", s.readStages}, {"moments", s.readMoments}, {"stages", s.checkUntil},
+		{"thresholds", s.ThresholdsInto(&s.Thresholds)}, {"show", s.ReadingsInto(&s.Show)},
+	}
+	for _, field := range later {
+		fields[field.key] = func(yamlfile.Value) error { return nil }
+	}
+	if err := top.Fields(fields, "traffic", "stages"); err != nil {
+		return nil, err
+	}
+	for _, field := range later {
+		if v, ok := top.Field(field.key); ok {
+			if err := field.read(v); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if s.Deadline > s.Timeout {
+		return nil, errorAt(top, "deadline", "%v is longer than the timeout of %v, after which nobody waits", s.Deadline, s.Timeout)
+	}
+	return s, nil
+}
+
+func (s *Setup) read(v yamlfile.Value) error {
+	return v.Fields(yamlfile.Fields{"rules": RulesInto(&s.Rules), "stock": s.readStock})
+}
+
+func (s *Setup) readStock(v yamlfile.Value) error {
+	s.Stock = map[api.ProductID]int64{}
+	return v.Map(func(key, value yamlfile.Value) error {
+		var id api.ProductID
+		var units int
+		err := cmp.Or(yamlfile.Scalar(&id, "a product id, from 10001", parseProduct)(key), yamlfile.Int(&units, 0, maxStock)(value))
+		s.Stock[id] = int64(units)
+		return err
+	})
+}
+
+// RulesInto reads a rules file that is given as a block of text. The shop judges its content.
+func RulesInto(into *[]byte) yamlfile.Decoder {
+	return yamlfile.Scalar(into, `a rules file as a block of text, after "rules: |"`, func(text string) ([]byte, bool) {
+		return []byte(text + "\n"), text != ""
+	})
+}
+
+func (s *Scenario) scope() measure.Scope {
+	scope := measure.Scope{Series: s.series(), Moments: slices.Sorted(maps.Keys(s.Moments))}
+	for _, stage := range s.Stages {
+		scope.Stages = append(scope.Stages, stage.Name)
+	}
+	return scope
+}
+
+func (s *Scenario) readMoments(v yamlfile.Value) error {
+	scope := s.scope() // It has no moments yet, so none can depend on itself.
+	s.Moments = map[string]measure.Moment{}
+	return v.Map(func(key, value yamlfile.Value) error {
+		var name string
+		var m measure.Moment
+		when := func(item yamlfile.Value) error {
+			c, err := expression(item, scope.Condition)
+			m.When = append(m.When, c)
+			return err
+		}
+		err := cmp.Or(nameInto(&name)(key), value.Fields(yamlfile.Fields{
+			"in":   yamlfile.OneOf(&m.Stage, scope.Stages...),
+			"when": oneOrMore(when),
+		}, "in", "when"))
+		s.Moments[name] = m
+		return err
+	})
+}
+
+// checkUntil reads the moments that end stages.
+func (s *Scenario) checkUntil(v yamlfile.Value) error {
+	i := -1
+	return v.List(func(item yamlfile.Value) error {
+		i++
+		if stage := s.Stages[i]; stage.Until != "" && s.Moments[stage.Until].Stage != stage.Name {
+			return errorAt(item, "until", `expected one of the moments that have "in: %s", found %q`, stage.Name, stage.Until)
+		}
+		return nil
+	})
+}
+
+// ThresholdsInto reads conditions about this scenario.
+func (s *Scenario) ThresholdsInto(into *[]Threshold) yamlfile.Decoder {
+	return labelled(func(label string, v yamlfile.Value) error {
+		c, err := expression(v, s.scope().Condition)
+		*into = append(*into, Threshold{cmp.Or(label, c.Text), c})
+		return err
+	})
+}
+
+// ReadingsInto reads terms about this scenario.
+func (s *Scenario) ReadingsInto(into *[]Reading) yamlfile.Decoder {
+	return labelled(func(label string, v yamlfile.Value) error {
+		t, err := expression(v, s.scope().Term)
+		*into = append(*into, Reading{cmp.Or(label, t.Text), t})
+		return err
+	})
+}
+
+// labelled reads values that each have a label for their key, or a list of values without.
+func labelled(read func(label string, v yamlfile.Value) error) yamlfile.Decoder {
+	return func(v yamlfile.Value) error {
+		if !v.IsMap() {
+			return v.List(func(item yamlfile.Value) error { return read("", item) })
+		}
+		return v.Map(func(key, value yamlfile.Value) error {
+			var label string
+			if err := yamlfile.Text(&label)(key); err != nil {
+				return err
+			}
+			return read(label, value)
+		})
+	}
+}
+
+func expression[T any](v yamlfile.Value, parse func(string) (T, error)) (parsed T, err error) {
+	var text string
+	if err := yamlfile.Text(&text)(v); err != nil {
+		return parsed, err
+	}
+	if parsed, err = parse(text); err != nil {
+		return parsed, v.Errorf("%v", err)
+	}
+	return parsed, nil
+}
+
+// oneOrMore reads a single value, or a list of them that is not empty.
+func oneOrMore(item yamlfile.Decoder) yamlfile.Decoder {
+	return func(v yamlfile.Value) error {
+		n := 0
+		if isList := v.List(func(yamlfile.Value) error { n++; return nil }) == nil; !isList {
+			return item(v)
+		}
+		if n == 0 {
+			return v.Errorf("the list is empty; expected at least one value")
+		}
+		return v.List(item)
+	}
+}
+
+var namePattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,39}$`)
+
+func nameInto(into *string) yamlfile.Decoder {
+	return yamlfile.Scalar(into, "a name of up to 40 letters, digits and hyphens", func(text string) (string, bool) {
+		text = strings.ToLower(text)
+		return text, namePattern.MatchString(text)
+	})
+}
+
+func parseBool(text string) (value, ok bool) {
+	value, ok = map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(text)]
+	return value, ok
+}
+
+func parseProduct(text string) (api.ProductID, bool) {
+	id, err := strconv.ParseInt(text, 10, 32)
+	return api.ProductID(id), err == nil && api.ProductID(id) >= api.FirstProduct
+}
+
+// errorAt blames one key of a mapping.
+func errorAt(v yamlfile.Value, key, format string, args ...any) error {
+	field, _ := v.Field(key)
+	return field.Errorf(format, args...)
+}

@@ -1,0 +1,164 @@
+package loadtest
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/watertight-shop/watertight/loadtest/measure"
+)
+
+// Result is what a run found.
+type Result struct {
+	Name string `json:"name"`
+	// Passed says that the run was not interrupted, every threshold held, and the audit, if any, was clean.
+	Passed      bool    `json:"passed"`
+	Interrupted bool    `json:"interrupted"`
+	Seconds     float64 `json:"seconds"`
+	// Capacity is in journeys a second. It is measured only if a load is a multiple of it.
+	Capacity   float64      `json:"capacity,omitempty"`
+	Steps      []StepResult `json:"steps"`
+	Thresholds []Judgement  `json:"thresholds"`
+	Readings   []Finding    `json:"readings"`
+	Generator  Generator    `json:"generator"`
+	Audit      *Audit       `json:"audit,omitempty"`
+	// Examples holds the first wrong and the first failed reply of each step.
+	Examples []string `json:"examples,omitempty"`
+
+	Recording *measure.Recording `json:"-"`
+}
+
+// StepResult sums up one step of one group.
+type StepResult struct {
+	Group string `json:"group"`
+	Step  string `json:"step"`
+	Sent  int64  `json:"sent"`
+	// Goodput is the correct replies a second that met their deadline, degraded or not.
+	Goodput float64 `json:"goodput"`
+	// Latency covers the steps that were served or timed out.
+	Latency  Latency            `json:"latency"`
+	Outcomes map[string]Latency `json:"outcomes"`
+}
+
+// Latency is the distribution of some steps, in seconds from when they were due.
+type Latency struct {
+	Count int64   `json:"count"`
+	P50   float64 `json:"p50"`
+	P90   float64 `json:"p90"`
+	P99   float64 `json:"p99"`
+	Max   float64 `json:"max"`
+}
+
+// Judgement is the verdict on a threshold.
+type Judgement struct {
+	Label     string `json:"label"`
+	Condition string `json:"condition"`
+	measure.Verdict
+}
+
+// Finding is the value of a reading.
+type Finding struct {
+	Label string        `json:"label"`
+	Term  string        `json:"term"`
+	Value measure.Value `json:"value"`
+}
+
+// Generator says whether the figures describe the shop or the generator.
+type Generator struct {
+	// KeptUp says that no journey was dropped, and that 99% started within 100 ms of when they were due.
+	KeptUp      bool  `json:"kept_up"`
+	Journeys    int64 `json:"journeys"`
+	StartedLate int64 `json:"started_late"`
+	Dropped     int64 `json:"dropped"`
+	// Queued counts requests that waited for a connection, because the shop was holding them all.
+	Queued int64 `json:"queued"`
+}
+
+func (g Generator) String() string {
+	if g.KeptUp {
+		return "kept up"
+	}
+	return fmt.Sprintf("was the limit: %d of %d journeys started over %v late, %d dropped", g.StartedLate, g.Journeys, tolerableLag, g.Dropped)
+}
+
+// AllHold reports whether every one of the thresholds holds.
+func AllHold(judgements []Judgement) bool {
+	return !slices.ContainsFunc(judgements, func(j Judgement) bool { return !j.Holds })
+}
+
+func (r *run) result(audit *Audit, interrupted bool) *Result {
+	recording := r.recording
+	result := &Result{
+		Name: r.scenario.Name, Interrupted: interrupted, Seconds: recording.End().Seconds(), Capacity: recording.Capacity,
+		Thresholds: []Judgement{}, Readings: []Finding{}, Generator: r.generator(), Audit: audit,
+		Examples: slices.Sorted(maps.Values(r.examples.first)), Recording: recording,
+	}
+	for _, series := range r.scenario.series() {
+		result.Steps = append(result.Steps, sumUp(recording, series))
+	}
+	for _, t := range r.scenario.Thresholds {
+		result.Thresholds = append(result.Thresholds, Judgement{t.Label, t.Text, t.Of(recording)})
+	}
+	for _, reading := range r.scenario.Show {
+		result.Readings = append(result.Readings, Finding{reading.Label, reading.Text, reading.Of(recording)})
+	}
+	result.Passed = !interrupted && AllHold(result.Thresholds) && (audit == nil || audit.Clean())
+	return result
+}
+
+func (r *run) generator() Generator {
+	m := r.metrics
+	g := Generator{Journeys: m.started.Load() + m.dropped.Load(), StartedLate: m.startedLate.Load(), Dropped: m.dropped.Load()}
+	g.KeptUp = g.Dropped == 0 && g.StartedLate*100 <= g.Journeys
+	for _, group := range r.groups {
+		g.Queued += group.client.queued.Load()
+	}
+	return g
+}
+
+func sumUp(r *measure.Recording, series measure.Series) StepResult {
+	tally, length := r.Tally(measure.Span{To: math.MaxInt64}, func(s measure.Series) bool { return s == series })
+	s := StepResult{
+		Group: series.Group, Step: series.Step, Sent: tally.Sent, Outcomes: map[string]Latency{},
+		Goodput: float64(tally.Count(measure.Answered...)) / max(length, 1).Seconds(),
+		Latency: latencyOf(tally, measure.Waited...),
+	}
+	for o, name := range measure.Outcomes {
+		if tally.Count(measure.Outcome(o)) > 0 {
+			s.Outcomes[name] = latencyOf(tally, measure.Outcome(o))
+		}
+	}
+	return s
+}
+
+func latencyOf(t *measure.Tally, outcomes ...measure.Outcome) Latency {
+	at := func(percentile float64) float64 {
+		latency, _ := t.Percentile(percentile, outcomes...)
+		return latency.Seconds()
+	}
+	return Latency{t.Count(outcomes...), at(50), at(90), at(99), at(100)}
+}
+
+// examples keeps the first bad reply of each kind, so that a report can say what was wrong.
+type examples struct {
+	mu    sync.Mutex
+	first map[exampleKind]string
+}
+
+type exampleKind struct {
+	step    step
+	outcome measure.Outcome
+}
+
+func (e *examples) note(s step, outcome measure.Outcome, describe func() error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.first == nil {
+		e.first = map[exampleKind]string{}
+	}
+	if kind := (exampleKind{s, outcome}); e.first[kind] == "" {
+		e.first[kind] = fmt.Sprintf("%s %s: %v", s, outcome, describe())
+	}
+}

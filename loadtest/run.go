@@ -1,0 +1,266 @@
+package loadtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/api/operator"
+	"github.com/watertight-shop/watertight/loadtest/measure"
+)
+
+// Shop says where a running shop is.
+type Shop struct {
+	URL, Console string
+	// Token is the operator's. It is needed for set-up, faults, figures, the audit and signing in.
+	Token string
+}
+
+// Options adjust a run. All may be left out.
+type Options struct {
+	// Metrics has the load_* metrics for as long as the run lasts.
+	Metrics prometheus.Registerer
+	// Progress is called about once a second.
+	Progress func(Progress)
+	// Off names protections to switch off for the run.
+	Off []string
+	// Capacity, in journeys a second, is used instead of measuring it.
+	Capacity float64
+}
+
+// A run is one performance of a scenario.
+type run struct {
+	scenario *Scenario
+	options  Options
+	operator *operator.Client
+	groups   []*visitors
+	products int
+	named    []api.ProductID // the products that a group wants to itself
+
+	began     time.Time
+	recording *measure.Recording
+	metrics   *metrics
+	examples  examples
+	director  *director
+	watcher   *watcher
+	progress  progress
+	// pacers are the goroutines that last no longer than the stages.
+	pacers sync.WaitGroup
+}
+
+// Run performs a scenario. If ctx ends during the stages, it reports on what there was until then.
+// However it ends, it clears its faults and puts the rules back.
+func Run(ctx context.Context, shop Shop, s *Scenario, options Options) (result *Result, err error) {
+	r, err := newRun(shop, s, options)
+	if err != nil {
+		return nil, err
+	}
+	defer r.hangUp()
+	if options.Metrics != nil {
+		if err := options.Metrics.Register(r.metrics); err != nil {
+			return nil, err
+		}
+		defer options.Metrics.Unregister(r.metrics)
+	}
+	defer func() { err = errors.Join(err, r.director.restore(ctx)) }()
+
+	if err := r.prepare(ctx, shop); err != nil {
+		return nil, err
+	}
+	if err := r.perform(ctx); err != nil {
+		return nil, err
+	}
+	var audit *Audit
+	if s.Audit && ctx.Err() == nil {
+		audit = r.audit(ctx)
+	}
+	return r.result(audit, ctx.Err() != nil), nil
+}
+
+func newRun(shop Shop, s *Scenario, options Options) (*run, error) {
+	r := &run{
+		scenario: s, options: options, operator: operator.New(shop.Console, shop.Token), metrics: newMetrics(),
+		recording: &measure.Recording{Moments: s.Moments, Capacity: options.Capacity},
+	}
+	r.director, r.watcher = newDirector(r.operator, s.Seed), newWatcher(r.operator)
+	for _, g := range s.Groups {
+		c, err := newClient(shop.URL, g.Connections, s.Timeout)
+		if err != nil {
+			return nil, err
+		}
+		r.groups = append(r.groups, &visitors{Group: g, run: r, client: c})
+		if g.Product != 0 {
+			r.named = append(r.named, g.Product)
+		}
+	}
+	return r, nil
+}
+
+func (r *run) hangUp() {
+	for _, g := range r.groups {
+		g.client.http.CloseIdleConnections()
+	}
+}
+
+func (r *run) now() time.Duration { return time.Since(r.began) }
+
+func (r *run) prepare(ctx context.Context, shop Shop) (err error) {
+	if r.products, err = countProducts(ctx, r.groups[0].client); err != nil {
+		return err
+	}
+	for _, id := range r.named {
+		if last := api.FirstProduct + api.ProductID(r.products-1); id > last {
+			return fmt.Errorf("the shop has no product %d; its last is %d", id, last)
+		}
+	}
+	if err := r.director.setUp(ctx, r.scenario, r.options.Off); err != nil {
+		return err
+	}
+	for _, g := range r.groups {
+		if err := g.prepare(ctx); err != nil {
+			return err
+		}
+		scales := slices.ContainsFunc(r.scenario.levels(g.Group), func(l Level) bool { return l.Unit == TimesCapacity })
+		if scales && r.recording.Capacity == 0 {
+			if r.recording.Capacity, err = measureCapacity(ctx, shop, r.scenario, g.Group); err != nil {
+				return err
+			}
+		}
+	}
+	if err := r.director.switchOff(ctx, r.options.Off, r.scenario.Length()); err != nil {
+		return err
+	}
+	return r.watcher.begin(ctx, r.scenario)
+}
+
+// measureCapacity returns the journeys a second that the shop completes for a crowd of users who never
+// pause. The crowd is large enough to keep every core busy, and too small to be shed.
+func measureCapacity(ctx context.Context, shop Shop, s *Scenario, g Group) (float64, error) {
+	g.Load, g.Retries, g.Pause = Level{64, Users}, 0, 0
+	trial := &Scenario{
+		Deadline: s.Timeout, Timeout: s.Timeout, Patience: s.Patience, Groups: []Group{g},
+		Stages: []Stage{{Name: "warm-up", Length: time.Second}, {Name: "full", Length: 2 * time.Second}},
+	}
+	result, err := Run(ctx, shop, trial, Options{})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return 0, err
+	}
+	full, _ := result.Recording.Stage("full")
+	tally, length := result.Recording.Tally(full.Span, func(x measure.Series) bool {
+		return slices.ContainsFunc(g.Mix, func(w Weight) bool { return x.Step == string(journeys[w.Journey].steps[0]) })
+	})
+	if answered := tally.Count(measure.Answered...); answered > 0 {
+		return float64(answered) / length.Seconds(), nil
+	}
+	return 0, errors.New("the capacity could not be measured, as nothing was answered")
+}
+
+// perform goes through the stages, and returns when every journey has ended.
+func (r *run) perform(ctx context.Context) error {
+	offering, stopOffering := context.WithCancel(ctx)
+	r.began = time.Now()
+	// At most about 120 slices keep the recording of a long run small.
+	width := max(250*time.Millisecond, (r.scenario.Length() / 120).Truncate(500*time.Millisecond))
+	r.pacers.Go(func() { r.director.work(offering) })
+	r.pacers.Go(func() { r.watcher.watch(offering, r.began, width) })
+	for _, g := range r.groups {
+		if g.Load.Unit == Users {
+			most := slices.MaxFunc(r.scenario.levels(g.Group), func(a, b Level) int { return cmp.Compare(a.Amount, b.Amount) })
+			for i := range int(most.Amount) {
+				g.journeys.Go(func() { g.loop(ctx, offering, i) })
+			}
+		}
+	}
+
+	var err error
+	for i := 0; i < len(r.scenario.Stages) && err == nil && ctx.Err() == nil; i++ {
+		spec := r.scenario.Stages[i]
+		stage := r.recording.Open(spec.Name, spec.Length, width)
+		err = r.attend(ctx, spec, r.offer(ctx, offering, spec, stage))
+	}
+	stopOffering()
+	r.pacers.Wait()
+	r.metrics.offered.Store(0)
+	// Before the wait, since journeys may be stuck on a fault. Run tries again, and reports a failure.
+	_ = r.director.clearFaults(ctx)
+	for _, g := range r.groups {
+		g.journeys.Wait()
+	}
+	r.recording.Samples = r.watcher.samples()
+	return err
+}
+
+// offer puts every group on its load for a stage, and returns the stage's end.
+func (r *run) offer(ctx, offering context.Context, spec Stage, stage measure.Stage) *atomic.Int64 {
+	end := new(atomic.Int64)
+	end.Store(int64(stage.To))
+	for _, g := range r.groups {
+		before := g.Load
+		level, changes := spec.Load[g.Name]
+		if !changes {
+			level = before
+		}
+		if spec.Shape != Ramp {
+			before = level
+		}
+		if spec.Shape != Spike {
+			g.Load = level
+		}
+		s := &shift{stage, before.amount(r.recording.Capacity), level.amount(r.recording.Capacity), end}
+		g.shift.Store(s)
+		if level.Unit != Users {
+			r.pacers.Go(func() { g.arrive(ctx, offering, s) })
+		}
+	}
+	return end
+}
+
+// attend sees the latest stage through: it cues its faults, reports progress, and ends it early if it should.
+func (r *run) attend(ctx context.Context, spec Stage, end *atomic.Int64) error {
+	const beat = 100 * time.Millisecond
+	stage, _ := r.recording.Stage(spec.Name)
+	cues := r.director.plan(spec)
+	for now := r.now(); ; now = r.now() {
+		cues = r.director.cue(cues, now-stage.From)
+		if now >= stage.To {
+			return nil
+		}
+		if err := r.director.failure(); err != nil || ctx.Err() != nil || r.reached(spec.Until, now) {
+			end.Store(int64(now))
+			r.recording.Cut(now)
+			r.director.endStage()
+			return err
+		}
+		r.metrics.offered.Store(math.Float64bits(r.offered(now)))
+		r.report(stage, now)
+		sleep(ctx, min(beat, stage.To-r.now()))
+	}
+}
+
+// reached looks only at what was due long enough ago to have met its deadline or missed it.
+func (r *run) reached(moment string, now time.Duration) bool {
+	if moment == "" {
+		return false
+	}
+	r.recording.Samples = r.watcher.samples()
+	_, ok := r.scenario.Moments[moment].Find(r.recording, now-min(r.scenario.Deadline, time.Second))
+	return ok
+}
+
+func (r *run) offered(now time.Duration) (rate float64) {
+	for _, g := range r.groups {
+		if g.Load.Unit != Users {
+			rate += g.shift.Load().level(now)
+		}
+	}
+	return rate
+}

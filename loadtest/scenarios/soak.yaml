@@ -1,0 +1,41 @@
+about: Twenty minutes of mixed load with a random fault every 30 s, to find leaks and lasting damage.
+
+traffic:
+  shoppers:
+    load: 150/s
+    mix: {browse: 45, storefront: 15, list: 3, search: 22, buy: 5, cancel: 1, readdress: 1, review: 1, track: 7}
+    products: zipf
+    channels: c01-c60
+  members:
+    load: 20/m
+    mix: sign-in
+
+# Each fault is over within 10 s, which leaves 20 s to recover before the next.
+stages:
+  - {name: warm-up, hold: 1m}
+  - name: first-half
+    hold: 8m
+    random: &trouble
+      every: 30s
+      faults:
+        - {target: [ads, search, inventory, order.db, bus, sms], kind: down, for: 10s}
+        - {target: [recommendation, carrier.swift, notification], kind: hang, for: 10s}
+        - {target: [catalog, channel.c07], kind: slow, delay: 2s, for: 10s}
+        - {target: [payment, channels], kind: lost-reply, rate: 0.3, for: 10s}
+        - {target: [order, payment], kind: kill, for: 10s}
+  - {name: midway, hold: 90s}
+  - {name: second-half, hold: 8m, random: *trouble}
+  - {name: end, hold: 90s}
+
+audit: true
+show:
+  answered amid faults: all.answered in second-half
+  restarts: last(shop:restarts)
+thresholds:
+  replies with wrong content: all.wrong-count = 0
+  full service midway: all.answered in midway >= 99.9%
+  full service at the end: all.answered in end >= 99.9%
+  no more degraded than before: all.degraded in end <= 1.5x warm-up
+  open breakers at the end: last(shop:problems) = 0
+  memory levels off: mean(shop:memory_bytes) in end <= 1.25x midway
+  goroutines level off: mean(shop:goroutines) in end <= 1.25x midway

@@ -1,0 +1,126 @@
+package loadtest
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/watertight-shop/watertight/loadtest/measure"
+)
+
+// A visit is one journey under way.
+type visit struct {
+	*visitors
+	slice *measure.Slice
+	// due is when the next step should start: on schedule for the first, and after the last reply for the rest.
+	due time.Time
+}
+
+// A check judges the body of a successful reply. It looks for text rather than decoding,
+// which would cost more than the shop spends on a cached page.
+type check func(body []byte) measure.Outcome
+
+// call takes one step, with the group's retries, and reports whether it got a correct reply.
+func (v *visit) call(ctx context.Context, s step, r request, check check) bool {
+	series := s.of(v.Name)
+	v.slice.Begin(series)
+	outcome := v.attempt(ctx, s, r, check)
+	for range v.Retries {
+		if outcome != measure.Refused && outcome != measure.Failed && outcome != measure.TimedOut || ctx.Err() != nil {
+			break
+		}
+		outcome = v.attempt(ctx, s, r, check)
+	}
+	now := time.Now()
+	latency, correct := now.Sub(v.due), outcome <= measure.Stale
+	if correct && latency > v.run.scenario.Deadline {
+		outcome = measure.Late
+	}
+	if correct || ctx.Err() == nil { // An interruption is not the shop's failure.
+		v.end(series, outcome, latency)
+	}
+	v.due = now
+	return correct
+}
+
+func (v *visit) attempt(ctx context.Context, s step, r request, check check) (outcome measure.Outcome) {
+	err := v.client.do(ctx, r, func(status int, body []byte) {
+		switch {
+		case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable:
+			outcome = measure.Refused
+		case status == http.StatusConflict && s == stepPlaceOrder:
+			outcome = measure.SoldOut
+		case status >= http.StatusMultipleChoices:
+			outcome = measure.Failed
+		case !bytes.Contains(body, v.Expect[string(s)]):
+			outcome = measure.Wrong
+		default:
+			outcome = check(body)
+		}
+		if outcome >= measure.Wrong {
+			v.run.examples.note(s, outcome, func() error { return unexpected(status, string(body)) })
+		}
+	})
+	switch {
+	case err == nil:
+		return outcome
+	case isTimeout(err):
+		return measure.TimedOut
+	}
+	v.run.examples.note(s, measure.Failed, func() error { return err })
+	return measure.Failed
+}
+
+// await polls until something has happened, and records the wait as a step that began at since.
+// The pause grows with the wait, so the measure is never more than 5 ms or a tenth too long.
+func (v *visit) await(ctx context.Context, s step, since time.Time, poll func() (outcome measure.Outcome, done bool)) bool {
+	series := s.of(v.Name)
+	v.slice.Begin(series)
+	for sleep(ctx, min(max(time.Since(since)/10, 5*time.Millisecond), time.Second)) {
+		v.due = time.Now()
+		outcome, done := poll()
+		waited := time.Since(since)
+		if !done && waited > v.run.scenario.Patience {
+			outcome, done = measure.TimedOut, true
+		}
+		if done {
+			v.end(series, outcome, waited)
+			v.due = time.Now()
+			return outcome == measure.Good
+		}
+	}
+	return false
+}
+
+func (v *visit) end(series measure.Series, outcome measure.Outcome, latency time.Duration) {
+	v.slice.End(series, outcome, latency)
+	v.run.metrics.observe(step(series.Step), outcome, latency)
+}
+
+// has returns a check that the body holds all of these, and that notes a reply marked as degraded.
+func has(parts ...string) check {
+	return func(body []byte) measure.Outcome {
+		for _, part := range parts {
+			if !bytes.Contains(body, []byte(part)) {
+				return measure.Wrong
+			}
+		}
+		if bytes.Contains(body, []byte(`"degraded":["`)) {
+			return measure.Degraded
+		}
+		return measure.Good
+	}
+}
+
+// between returns what stands after the first open and before the next end, or nil.
+func between(body []byte, open, end string) []byte {
+	_, rest, _ := bytes.Cut(body, []byte(open))
+	if text, _, ok := bytes.Cut(rest, []byte(end)); ok {
+		return text
+	}
+	return nil
+}
+
+// field returns the first JSON string of that name. It is for ids and states, which need no escapes.
+func field(body []byte, name string) string { return string(between(body, `"`+name+`":"`, `"`)) }
