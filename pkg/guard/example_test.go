@@ -1,0 +1,150 @@
+package guard_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go"
+	failsafebulkhead "github.com/failsafe-go/failsafe-go/bulkhead"
+	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"github.com/failsafe-go/failsafe-go/fallback"
+	"github.com/failsafe-go/failsafe-go/retrypolicy"
+	"github.com/failsafe-go/failsafe-go/timeout"
+	"github.com/go-chi/chi/v5"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/watertight-shop/watertight/pkg/bulkhead"
+	"github.com/watertight-shop/watertight/pkg/guard"
+)
+
+// statusError lets the guard tell "not found" from "broken".
+type statusError int
+
+func (s statusError) Error() string  { return http.StatusText(int(s)) }
+func (s statusError) GetStatus() int { return int(s) }
+
+// fetch is one attempt. It reads the body too, so that the timeout and the permit cover it.
+func fetch(ctx context.Context, client *http.Client, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	if response.StatusCode != http.StatusOK {
+		return "", statusError(response.StatusCode)
+	}
+	return string(body), err
+}
+
+// A chi service whose page needs a forecast from another service, which is broken.
+func Example() {
+	weather := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusInternalServerError)
+	}))
+	defer weather.Close()
+
+	policy := guard.Policy{
+		Fallback: guard.Fallback{Size: 100},
+		Deadline: 11 * time.Second,
+		Retry:    guard.Retry{Attempts: 2, Backoff: 10 * time.Millisecond, Budget: 0.1},
+		Bulkhead: bulkhead.Limits{Size: 10, Queue: 10, Wait: 100 * time.Millisecond},
+		Breaker:  guard.Breaker{Failures: 4, Of: 10, OpenFor: time.Minute},
+		Timeout:  5 * time.Second,
+		Connect:  3 * time.Second,
+	}
+	g, err := guard.New("weather", policy, nil)
+	if err != nil {
+		log.Panic(err)
+	}
+	client := &http.Client{Transport: guard.Transport(guard.NewTransport(policy))}
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(g)
+
+	router := chi.NewRouter()
+	router.Use(guard.Middleware) // For callers you trust: it takes their deadline and priority.
+	router.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	router.Get("/today", func(w http.ResponseWriter, r *http.Request) {
+		forecast, err := guard.DoOrElse(r.Context(), g,
+			func(ctx context.Context) (string, error) { return fetch(ctx, client, weather.URL) },
+			func(context.Context, error) (string, error) { return "no forecast today", nil },
+		)
+		if err != nil {
+			http.Error(w, "try again later", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprint(w, forecast)
+	})
+
+	for range 3 {
+		page := httptest.NewRecorder()
+		router.ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/today", nil))
+		fmt.Printf("%d %s: %d attempts so far, breaker %v\n", page.Code, page.Body, g.Stats().Attempts, g.Stats().Breaker)
+	}
+	// Output:
+	// 200 no forecast today: 2 attempts so far, breaker closed
+	// 200 no forecast today: 4 attempts so far, breaker open
+	// 200 no forecast today: 4 attempts so far, breaker open
+}
+
+// The nearest equivalent of the package example's policy, built by hand with failsafe-go. It differs in that:
+//
+//   - the bulkhead's queue has no length, and a panic keeps its permit;
+//   - the timeout leaves no deadline to pass on, and nothing limits the whole call;
+//   - a caller who hangs up, or a 404, counts against the breaker;
+//   - retries have no budget.
+func Example_byHand() {
+	breaker := circuitbreaker.NewBuilder[string]().WithFailureThresholdRatio(4, 10).WithDelay(time.Minute).WithSuccessThreshold(1).Build()
+	executor := failsafe.With(
+		fallback.NewWithResult("no forecast today"),
+		retrypolicy.NewBuilder[string]().
+			WithMaxAttempts(2).WithBackoff(10*time.Millisecond, 80*time.Millisecond).WithJitterFactor(0.5).
+			AbortOnErrors(circuitbreaker.ErrOpen, failsafebulkhead.ErrFull).Build(),
+		failsafebulkhead.NewBuilder[string](10).WithMaxWaitTime(100*time.Millisecond).Build(),
+		breaker,
+		timeout.New[string](5*time.Second),
+	)
+
+	attempts := 0
+	for range 3 {
+		forecast, _ := executor.Get(func() (string, error) { attempts++; return "", errors.New("broken") })
+		fmt.Printf("%s: %d attempts so far, breaker %v\n", forecast, attempts, breaker.State())
+	}
+	// Output:
+	// no forecast today: 2 attempts so far, breaker closed
+	// no forecast today: 4 attempts so far, breaker open
+	// no forecast today: 4 attempts so far, breaker open
+}
+
+// An operator can hold a breaker open, or change any number, while calls are in flight.
+func ExampleGuard_Update() {
+	policy := guard.Policy{Deadline: time.Second}
+	g, err := guard.New("ads", policy, nil)
+	if err != nil {
+		log.Panic(err)
+	}
+	policy.Breaker.Force = guard.ForceOpen
+	if err := g.Update(policy); err != nil {
+		log.Panic(err)
+	}
+	_, err = guard.Do(context.Background(), g, func(context.Context) (string, error) { return "an ad", nil })
+	fmt.Println(err)
+	// Output: ads: circuit breaker open
+}
+
+func ExamplePolicy_Validate() {
+	policy := guard.Policy{Deadline: time.Second, Retry: guard.Retry{Attempts: 3, Budget: 0.1}, Timeout: 400 * time.Millisecond}
+	fmt.Println(policy.Validate())
+	// Output: retry: 3 attempts of 400ms, 0s apart, do not fit the deadline of 1s
+}
