@@ -52,6 +52,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		upCommand(),
 		serveCommand(),
+		sizeCommand(),
 		versionCommand(),
 	)
 	return root
