@@ -8,7 +8,6 @@ import (
 
 	"github.com/failsafe-go/failsafe-go"
 	"github.com/failsafe-go/failsafe-go/common"
-	"github.com/failsafe-go/failsafe-go/fallback"
 
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 )
@@ -66,29 +65,6 @@ func (c *chain) attemptDeadline(exec execution) time.Time {
 		}
 	}
 	return deadline
-}
-
-// fallback returns failsafe-go's fallback policy, with answer kept inside its bound.
-func (c *chain) fallback(answer func(context.Context, error) (any, error)) failsafe.Policy[any] {
-	return fallback.NewBuilderWithFunc(func(exec execution) (_ any, err error) {
-		ctx, cause := exec.Context(), exec.LastError()
-		release, err := c.fallbacks.Acquire(ctx)
-		if err != nil {
-			return nil, cause
-		}
-		defer release()
-		if timeout := c.policy.Fallback.Timeout; timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
-		defer bulkhead.Recover(ctx, &err)
-		value, err := answer(ctx, cause)
-		if err == nil {
-			c.report(ctx, FellBack, cause)
-		}
-		return value, err
-	}).HandleIf(func(_ any, err error) bool { return classify(err) != answered }).Build()
 }
 
 // account lets each call earn its share of the budget, and measures it.

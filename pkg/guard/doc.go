@@ -31,7 +31,6 @@
 //
 // # What is failsafe-go's
 //
-// The executor, retry, hedge, fallback and the breaker's windows and transitions are
-// failsafe-go's. This package adds steps to that chain, and each one's comment names
-// the gap it fills.
+// The executor, retry, hedge and the breaker's windows and transitions are failsafe-go's.
+// This package adds steps to that chain, and each one's comment names the gap it fills.
 package guard

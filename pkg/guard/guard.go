@@ -78,7 +78,17 @@ func (g *Guard) Update(p Policy) error {
 // With a hedge, two copies of call may run at once: return results, do not share them.
 func Do[T any](ctx context.Context, g *Guard, call func(context.Context) (T, error)) (T, error) {
 	c := g.chain.Load()
-	return execute(ctx, c, c.steps, call)
+	v, err := failsafe.With(c.steps...).WithContext(ctx).GetWithExecution(func(exec execution) (_ any, err error) {
+		ctx, cancel := context.WithDeadline(exec.Context(), c.attemptDeadline(exec))
+		defer cancel()
+		// A panic must stop here: further out it would skip the steps' accounting,
+		// and on a hedge's goroutine it would end the process.
+		defer bulkhead.Recover(ctx, &err)
+		return call(ctx)
+	})
+	// One guard serves calls of many result types, so results cross the chain as any.
+	value, _ := v.(T) // the zero value, if no attempt was made
+	return value, err
 }
 
 // DoOrElse is [Do] with a fallback for when the callee is unavailable. The fallback is
@@ -90,25 +100,33 @@ func DoOrElse[T any](
 	call func(context.Context) (T, error),
 	fallback func(ctx context.Context, cause error) (T, error),
 ) (T, error) {
-	c := g.chain.Load()
-	if c.policy.Fallback.Size == 0 {
-		return execute(ctx, c, c.steps, call)
+	value, err := Do(ctx, g, call)
+	if classify(err) == answered {
+		return value, err
 	}
-	outermost := c.fallback(func(ctx context.Context, cause error) (any, error) { return fallback(ctx, cause) })
-	return execute(ctx, c, append([]failsafe.Policy[any]{outermost}, c.steps...), call)
+	return fallBack(ctx, g, err, fallback)
 }
 
-// execute runs call at the centre of steps. One guard serves calls of many
-// result types, so results cross the chain as any.
-func execute[T any](ctx context.Context, c *chain, steps []failsafe.Policy[any], call func(context.Context) (T, error)) (T, error) {
-	v, err := failsafe.With(steps...).WithContext(ctx).GetWithExecution(func(exec execution) (_ any, err error) {
-		ctx, cancel := context.WithDeadline(exec.Context(), c.attemptDeadline(exec))
+// fallBack keeps a fallback inside its bound. It stands in for failsafe-go's fallback,
+// which has no bound, and whose function is fixed when the chain is built.
+func fallBack[T any](ctx context.Context, g *Guard, cause error, fallback func(context.Context, error) (T, error)) (value T, err error) {
+	bound := g.Policy().Fallback
+	if bound.Size == 0 {
+		return value, cause
+	}
+	release, err := g.fallbacks.Acquire(ctx)
+	if err != nil {
+		return value, cause
+	}
+	defer release()
+	if bound.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, bound.Timeout)
 		defer cancel()
-		// A panic must stop here: further out it would skip the steps' accounting,
-		// and on a hedge's goroutine it would end the process.
-		defer bulkhead.Recover(ctx, &err)
-		return call(ctx)
-	})
-	value, _ := v.(T) // the zero value, if no attempt was made
+	}
+	defer bulkhead.Recover(ctx, &err)
+	if value, err = fallback(ctx, cause); err == nil {
+		g.report(ctx, FellBack, cause)
+	}
 	return value, err
 }

@@ -194,6 +194,17 @@ func TestFallbackHasABoundOfItsOwn(t *testing.T) {
 	})
 }
 
+func TestFallbackIsNotRunWithoutABoundOrForACallerWhoHasLeft(t *testing.T) {
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	for size, ctx := range []context.Context{t.Context(), gone} {
+		g := newGuard(t, guard.Policy{Fallback: guard.Fallback{Size: size}, Deadline: time.Minute})
+		if _, err := guard.DoOrElse(ctx, g, broken, func(context.Context, error) (string, error) { return "fallback", nil }); err == nil {
+			t.Errorf("the fallback ran with size %d and a context that says %v", size, ctx.Err())
+		}
+	}
+}
+
 func TestResizingKeepsCountOfCallsInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := guard.Policy{Deadline: time.Second}
