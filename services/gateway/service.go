@@ -1,0 +1,106 @@
+// Package gateway is the shop's public face: its API and its storefront.
+//
+// Each thing that a customer can do is an operation: a typed method that the API and the storefront both
+// call, and that passes through admit before it does any work. Start reading at product.go or order.go.
+package gateway
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/bus"
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/rpc"
+	"github.com/watertight-shop/watertight/internal/secret"
+)
+
+// Service is the gateway.
+var Service = host.Service{
+	Name:         api.Gateway,
+	Start:        start,
+	Dependencies: append([]host.Dependency{bestsellers}, compartments...),
+	Protections:  []string{"compartments", "degradation"},
+	FaultTargets: []string{redisTarget},
+	Public:       true,
+}
+
+type service struct {
+	env      *host.Env
+	tokens   tokens
+	shedding host.Protection
+	limiters *limiters
+	ladder   ladder
+	regimes  atomic.Pointer[regimes]
+
+	lastProducts *otter.Cache[api.ProductID, api.ProductDetail]
+	lastSearches *otter.Cache[string, []api.Product]
+	bestsellers  atomic.Pointer[ranking]
+
+	call calls
+}
+
+// calls is everything that the gateway asks of the other services.
+type calls struct {
+	product         rpc.Func[api.ProductID, part[api.ProductDetail]]
+	stock           rpc.Func[api.ProductID, part[*int64]]
+	recommendations rpc.Func[api.ProductID, part[[]api.Product]]
+	ads             rpc.Func[string, part[[]api.Ad]]
+	search          rpc.Func[api.SearchRequest, SearchView]
+	bestsellers     rpc.Func[api.None, []api.Product]
+	listProducts    rpc.Func[api.ProductsRequest, api.Page[api.Product]]
+	addReview       rpc.Func[api.NewReview, api.None]
+	placeOrder      rpc.Func[api.NewOrder, api.OrderView]
+	cancelOrder     rpc.Func[api.OrderRef, api.OrderView]
+	changeAddress   rpc.Func[api.AddressChange, api.OrderView]
+	getOrder        rpc.Func[api.OrderRef, api.OrderView]
+	listOrders      rpc.Func[api.OrdersRequest, api.OrderList]
+	track           rpc.Func[api.TrackRequest, api.Tracking]
+	sendCode        rpc.Func[api.CodeRequest, api.None]
+	verifyCode      rpc.Func[api.CodeGuess, api.None]
+}
+
+func start(env *host.Env) error {
+	s := &service{
+		env:          env,
+		tokens:       tokens{key: []byte(env.Secret(secret.Customer))},
+		shedding:     env.Protection("shedding"),
+		limiters:     newLimiters(env),
+		lastProducts: otter.Must(&otter.Options[api.ProductID, api.ProductDetail]{MaximumSize: lastKnownProducts}),
+		lastSearches: otter.Must(&otter.Options[string, []api.Product]{MaximumSize: lastKnownSearches}),
+	}
+	s.bind(newHull(env))
+	env.OnChange(s.applyRules)
+	s.followPressure()
+	env.Loop(time.Second, s.refreshBestsellers)
+	env.Go(func(ctx context.Context) error { return bus.Follow(ctx, env.Bus, api.ProductChanged, s.productChanged) })
+
+	rpc.Handle(env.Calls, api.GetTraffic, s.traffic)
+	s.routeAPI()
+	s.routeStorefront()
+	return nil
+}
+
+func (s *service) bind(h *hull) {
+	s.call = calls{
+		product:         bindOrElse(h, catalog, api.GetProduct, s.rememberProduct, s.lastKnownProduct),
+		stock:           bindOrElse(h, inventory, api.FreeStock, knownStock, unknownStock),
+		recommendations: bindOrElse(h, recommendation, api.Recommend, live, s.bestsellersInstead),
+		ads:             bindOrElse(h, ads, api.GetAds, live, houseAdsInstead),
+		search:          bindOrElse(h, search, api.SearchProducts, s.rememberSearch, s.lastKnownSearch),
+		bestsellers:     rpc.Bind(s.env.Client(bestsellers), api.Bestsellers),
+		listProducts:    bind(h, catalog, api.ListProducts),
+		addReview:       bind(h, catalogWrites, api.AddReview),
+		placeOrder:      bind(h, order, api.PlaceOrder),
+		cancelOrder:     bind(h, order, api.CancelOrder),
+		changeAddress:   bind(h, order, api.ChangeAddress),
+		getOrder:        bind(h, orderReads, api.GetOrder),
+		listOrders:      bind(h, orderReads, api.ListOrders),
+		track:           bind(h, shipping, api.Track),
+		sendCode:        bind(h, notification, api.SendCode),
+		verifyCode:      bind(h, notification, api.VerifyCode),
+	}
+}

@@ -1,0 +1,165 @@
+package gateway
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rules"
+)
+
+const basketCookie = "basket"
+
+// A basket lives in the browser, written as 10001x2.10007x1.
+type basket []api.Item
+
+// parseBasket passes over whatever is not an item, since a cookie may hold anything.
+func parseBasket(text string) (b basket) {
+	for entry := range strings.SplitSeq(text, ".") {
+		product, quantity, _ := strings.Cut(entry, "x")
+		id, err := parseProductID(product)
+		if n, _ := strconv.Atoi(quantity); err == nil && len(b) < api.MaxItems {
+			b = b.with(id, n)
+		}
+	}
+	return b
+}
+
+func basketOf(r *http.Request) basket {
+	if cookie, err := r.Cookie(basketCookie); err == nil {
+		return parseBasket(cookie.Value)
+	}
+	return nil
+}
+
+func (b basket) String() string {
+	entries := make([]string, len(b))
+	for i, item := range b {
+		entries[i] = fmt.Sprintf("%dx%d", item.Product, item.Quantity)
+	}
+	return strings.Join(entries, ".")
+}
+
+// with changes a product's quantity by more, which may be negative.
+func (b basket) with(id api.ProductID, more int) basket {
+	at := slices.IndexFunc(b, func(item api.Item) bool { return item.Product == id })
+	if at < 0 {
+		at, b = len(b), append(b, api.Item{Product: id})
+	}
+	if b[at].Quantity = min(b[at].Quantity+min(more, api.MaxQuantity), api.MaxQuantity); b[at].Quantity <= 0 {
+		return slices.Delete(b, at, at+1)
+	}
+	return b
+}
+
+func (s *service) basketForm(w http.ResponseWriter, r *http.Request) error {
+	id, err := parseProductID(r.PostFormValue("product"))
+	if err != nil {
+		return err
+	}
+	more, err := strconv.Atoi(r.PostFormValue("quantity"))
+	if err != nil || more > api.MaxQuantity {
+		return api.Errorf(api.Invalid, "a quantity is 1 to %d", api.MaxQuantity)
+	}
+	b := basketOf(r).with(id, more)
+	if len(b) > api.MaxItems {
+		return api.Errorf(api.Invalid, "a basket holds %d different products", api.MaxItems)
+	}
+	setCookie(w, basketCookie, b.String())
+	return seeOther(w, r, "/basket")
+}
+
+// basketView is a basket at the prices on show. An order is priced again when it is placed.
+type basketView struct {
+	Basket     basket
+	Items      []api.Line
+	TotalCents int64
+	Stale      bool
+}
+
+func (s *service) viewBasket(r *http.Request, b basket) (view basketView, _ error) {
+	ctx, pass, err := s.admit(r.Context(), request{visitor: visitorOf(r), operation: rules.OpProducts})
+	if err != nil {
+		return view, err
+	}
+	defer pass.leave()
+	for _, item := range b {
+		detail, err := s.call.product(ctx, item.Product)
+		if api.Is(err, api.NotFound) {
+			continue
+		}
+		if err != nil {
+			return view, err
+		}
+		product := detail.value.Product
+		view.Basket = append(view.Basket, item)
+		view.Items = append(view.Items, api.Line{Item: item, Name: product.Name, PriceCents: product.PriceCents})
+		view.TotalCents += product.PriceCents * int64(item.Quantity)
+		view.Stale = view.Stale || detail.degraded
+	}
+	return view, nil
+}
+
+func (s *service) basketPage(w http.ResponseWriter, r *http.Request) error {
+	view, err := s.viewBasket(r, basketOf(r))
+	if err != nil {
+		return err
+	}
+	return showPrivate(w, http.StatusOK, "basket", view)
+}
+
+type checkoutView struct {
+	basketView
+	// Key is made with the form, so that sending the form twice places one order.
+	Key     string
+	Address string
+	Channel api.Channel
+	Trouble *trouble
+}
+
+// checkoutPage makes the visitor a customer now. Were that left to the form, each half of a double click would be a different one.
+func (s *service) checkoutPage(w http.ResponseWriter, r *http.Request) error {
+	view, err := s.viewBasket(r, basketOf(r))
+	if err != nil {
+		return err
+	}
+	if len(view.Items) == 0 {
+		return seeOther(w, r, "/basket")
+	}
+	if _, err := s.customerOrGuest(w, r); err != nil {
+		return err
+	}
+	return showPrivate(w, http.StatusOK, "checkout", checkoutView{basketView: view, Key: rand.Text()})
+}
+
+func (s *service) checkoutForm(w http.ResponseWriter, r *http.Request) error {
+	v := s.customerOf(r)
+	if v.customer.ID == "" {
+		return seeOther(w, r, "/checkout")
+	}
+	order := api.NewOrder{
+		Key:     r.PostFormValue("key"),
+		Items:   parseBasket(r.PostFormValue("basket")),
+		Address: r.PostFormValue("address"),
+		Channel: api.Channel(r.PostFormValue("channel")),
+	}
+	placed, err := s.placeOrder(r.Context(), v, order)
+	if err == nil {
+		setCookie(w, basketCookie, "")
+		return seeOther(w, r, "/orders/"+string(placed.ID))
+	}
+
+	// The form comes back with its key, because an order that got no answer may have been placed.
+	view := checkoutView{Key: order.Key, Address: order.Address, Channel: order.Channel, Trouble: s.explain(w, r, err)}
+	if view.Trouble.Kind == api.Conflict {
+		view.Key = rand.Text() // The old one names an order that has sold out for good.
+	}
+	if view.basketView, err = s.viewBasket(r, order.Items); err != nil {
+		view.basketView = basketView{Basket: order.Items}
+	}
+	return showPrivate(w, view.Trouble.status(), "checkout", view)
+}
