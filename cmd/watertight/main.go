@@ -52,7 +52,12 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		upCommand(),
 		serveCommand(),
+		faultCommand(),
+		rulesCommand(),
+		auditCommand(),
 		sizeCommand(),
+		consoleCommand(),
+		containerCommand(),
 		versionCommand(),
 	)
 	return root

@@ -2,9 +2,12 @@ package main
 
 import (
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/loadtest"
 	"github.com/watertight-shop/watertight/services/ads"
 	"github.com/watertight-shop/watertight/services/catalog"
+	"github.com/watertight-shop/watertight/services/gateway"
 	"github.com/watertight-shop/watertight/services/inventory"
+	"github.com/watertight-shop/watertight/services/monitoring"
 	"github.com/watertight-shop/watertight/services/notification"
 	"github.com/watertight-shop/watertight/services/order"
 	"github.com/watertight-shop/watertight/services/partners"
@@ -16,6 +19,7 @@ import (
 
 // services is the whole shop.
 var services = host.Shop{
+	gateway.Service,
 	catalog.Service,
 	search.Service,
 	recommendation.Service,
@@ -26,4 +30,5 @@ var services = host.Shop{
 	partners.Service,
 	payment.Service,
 	shipping.Service,
+	monitoring.Service(loadtest.Background),
 }

@@ -1,0 +1,102 @@
+package console
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/watertight-shop/watertight/internal/api"
+)
+
+// finding is one sentence about the shop. Each is read off the replicas' figures, never off the fault that was injected.
+type finding struct {
+	Tone tone
+	Text string
+}
+
+func find(t tone, format string, args ...any) finding {
+	return finding{t, fmt.Sprintf(format, args...)}
+}
+
+// headline says how the customers are faring.
+func headline(m moment, findings []finding) finding {
+	switch l := m.load(api.Gateway); {
+	case math.IsNaN(l.Requests):
+		return find(bad, "The gateway is not answering")
+	case l.Requests == 0:
+		return find(idle, "No customers right now")
+	case l.Failed > 0:
+		return find(bad, "%s of requests are failing", percent(l.Failed/l.Requests))
+	case l.Refused > 0:
+		return find(warn, "%s of requests are over a limit", percent(l.Refused/l.Requests))
+	case len(findings) > 0:
+		return find(warn, "Damaged, and still answering every request")
+	}
+	return find(good, "All is well")
+}
+
+// explain says what is broken and what the shop is doing about it.
+func explain(m moment) []finding {
+	const most = 6
+	findings := slices.Concat(explainReplicas(m), explainFigures(m), explainCalls(m.calls()))
+	if len(findings) > most {
+		return append(findings[:most-1], find(idle, "And %d more, under Calls.", len(findings)-most+1))
+	}
+	return findings
+}
+
+func explainReplicas(m moment) (findings []finding) {
+	var silent, cutOff []string
+	for _, r := range m {
+		if r.Stale {
+			silent = append(silent, string(r.Service))
+		} else if slices.Contains(r.Status.Problems, "bus") {
+			cutOff = append(cutOff, string(r.Service))
+		}
+	}
+	if len(silent) > 0 {
+		findings = append(findings, find(bad, "No answer from %s.", strings.Join(slices.Compact(silent), ", ")))
+	}
+	if len(cutOff) > 0 {
+		findings = append(findings, find(bad, "The bus is out of reach. Events wait in the outboxes, and the last rules stay in force."))
+	}
+	return findings
+}
+
+func explainFigures(m moment) (findings []finding) {
+	say := func(value float64, format string) {
+		if value > 0 {
+			findings = append(findings, find(warn, format, number(value)))
+		}
+	}
+	say(m.total(api.Order, "spool_depth"), "Orders are being accepted onto local disk. The spool holds %s for the database.")
+	say(m.shared(api.Gateway, "degradation_level"), "The gateway is at degradation level %s of 3, and leaves out extras to protect checkout.")
+	say(m.shared(api.Payment, "slow_channels"), "The slow lane has %s of the payment channels, so that they cannot hold up the rest.")
+	say(m.rate(api.Shipping, "backup_fee_cents"), "Tracking comes from a backup aggregator, at %s¢ a second.")
+	say(100*m.shared(api.Monitoring, "canary_share"), "New rules are on trial with %s%% of the traffic. They go if checkout does worse there.")
+	say(m.shared(api.Monitoring, "parked_messages"), "Parked messages are waiting for an operator: %s.")
+	return findings
+}
+
+func explainCalls(calls []call) (findings []finding) {
+	for _, c := range calls {
+		var f finding
+		switch what := strings.ReplaceAll(c.dependency(), "db-", "its database for "); {
+		case c.Tone() == bad:
+			f = find(bad, "%s has stopped calling %s: the breaker is open, so nothing waits on it.", c.Caller, what)
+		case c.Tone() != warn:
+			continue
+		case c.Failed >= c.Refused:
+			f = find(warn, "When %s calls %s, %s of calls fail or time out.", c.Caller, what, percent(c.Failed/c.Rate))
+		default:
+			f = find(warn, "When %s calls %s, %s of calls are turned away instead of piling up.", c.Caller, what, percent(c.Refused/c.Rate))
+		}
+		if c.FellBack > 0 {
+			f.Text += fmt.Sprintf(" The fallback answers %s a second.", number(c.FellBack))
+		}
+		findings = append(findings, f)
+	}
+	slices.SortStableFunc(findings, func(a, b finding) int { return b.Tone.rank() - a.Tone.rank() })
+	return findings
+}

@@ -1,0 +1,64 @@
+// Package monitoring is the operator's side of the shop: the operator API, live rules and their canaries, faults,
+// the audit and the console. No customer's request passes through it, so the shop sells on without it.
+package monitoring
+
+import (
+	"context"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/rpc"
+	"github.com/watertight-shop/watertight/internal/secret"
+	"github.com/watertight-shop/watertight/services/monitoring/console"
+)
+
+// Service returns the monitoring service. traffic is what the console's "Start traffic" runs.
+func Service(traffic Traffic) host.Service {
+	return host.Service{
+		Name:         api.Monitoring,
+		Start:        func(env *host.Env) error { return start(env, traffic) },
+		Dependencies: dependencies(),
+		Protections:  []string{canaryProtection},
+		Public:       true,
+	}
+}
+
+type service struct {
+	env      *host.Env
+	timeline *timeline
+	poller   *poller
+	faults   *faults
+	rules    *rulebook
+	shop     *shop
+	auditor  *auditor
+}
+
+func start(env *host.Env, traffic Traffic) error {
+	token := env.Secret(secret.Operator)
+	s := &service{env: env, timeline: new(timeline), poller: newPoller(env), shop: newShop(env)}
+	s.faults = newFaults(env, s.poller, s.timeline)
+	s.rules = newRulebook(env, s.poller, s.timeline)
+	s.auditor = newAuditor(env)
+
+	rpc.Handle(env.Calls, api.ReportEvents, s.timeline.report)
+	s.routes(env.Public.With(rpc.RequireToken(token, "the operator token")))
+	pages := console.Mount(env.Public, console.Config{
+		Env:      env,
+		Token:    token,
+		Timeline: s.timeline,
+		Faults:   s.faults,
+		Rules:    s.rules,
+		Shop:     s.shop,
+		Auditor:  s.auditor,
+		Traffic:  newCustomers(env, traffic, token, s.timeline),
+	})
+
+	env.Loop(pollEvery, func(ctx context.Context) bool {
+		status := s.poller.poll(ctx)
+		s.timeline.noteReplicas(status)
+		s.faults.noteChanges()
+		pages.Observe(status)
+		return false
+	})
+	return nil
+}

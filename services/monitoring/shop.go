@@ -1,0 +1,139 @@
+package monitoring
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/bus"
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/rpc"
+	"github.com/watertight-shop/watertight/pkg/shed"
+)
+
+// shop is the operator's questions and orders for the other services.
+type shop struct {
+	bus           *bus.Bus
+	priceProducts rpc.Func[[]api.ProductID, []api.Product]
+	updateProduct rpc.Func[api.ProductUpdate, api.Product]
+	hotProducts   rpc.Func[api.None, []api.HotProduct]
+	setStock      rpc.Func[api.Restock, api.Stock]
+	listConflicts rpc.Func[api.PageRequest, api.Page[api.OrderConflict]]
+	listLanes     rpc.Func[api.None, []api.ChannelLane]
+	startCampaign rpc.Func[api.Campaign, api.None]
+	readInbox     rpc.Func[string, []api.ReceivedSMS]
+	listLedger    rpc.Func[api.PageRequest, api.Page[api.LedgerEntry]]
+}
+
+func newShop(env *host.Env) *shop {
+	s := &shop{
+		bus:           env.Bus,
+		priceProducts: urgent(env, api.PriceProducts),
+		updateProduct: urgent(env, api.UpdateProduct),
+		hotProducts:   urgent(env, api.HotProducts),
+		setStock:      urgent(env, api.SetStock),
+		listConflicts: urgent(env, api.ListOrderConflicts),
+		listLanes:     urgent(env, api.ListLanes),
+		startCampaign: urgent(env, api.StartCampaign),
+		readInbox:     urgent(env, api.ReadInbox),
+		listLedger:    urgent(env, api.ListLedger),
+	}
+	var parked atomic.Uint64
+	env.Gauge("parked_messages", "Messages that a consumer gave up on.", func() float64 { return float64(parked.Load()) })
+	env.Loop(2*time.Second, func(ctx context.Context) bool {
+		if _, total, err := env.Bus.Parked(ctx, 0, 0); err == nil {
+			parked.Store(total)
+		}
+		return false
+	})
+	return s
+}
+
+// urgent binds an endpoint at the highest priority: an operator's few calls matter most while the shop is overloaded.
+func urgent[Req, Resp any](env *host.Env, endpoint api.Endpoint[Req, Resp]) rpc.Func[Req, Resp] {
+	call := rpc.Bind(env.Client(asking(endpoint.Service)), endpoint)
+	return func(ctx context.Context, req Req) (Resp, error) { return call(shed.With(ctx, shed.Checkout), req) }
+}
+
+// setProduct changes two services and not atomically. Both changes are safe to repeat.
+func (s *shop) setProduct(ctx context.Context, id api.ProductID, change api.ProductChange) (state api.ProductState, err error) {
+	if change == (api.ProductChange{}) {
+		return state, api.Errorf(api.Invalid, "give price_cents, stock or both")
+	}
+	found, err := s.priceProducts(ctx, []api.ProductID{id}) // Inventory would stock a product that does not exist.
+	if err != nil {
+		return state, err
+	}
+	state.Product = found[0]
+	if change.PriceCents != nil {
+		state.Product, err = s.updateProduct(ctx, api.ProductUpdate{Product: id, PriceCents: change.PriceCents})
+	}
+	if change.Stock != nil && err == nil {
+		state.Stock = new(api.Stock)
+		*state.Stock, err = s.setStock(ctx, api.Restock{Product: id, Free: *change.Stock})
+	}
+	return state, err
+}
+
+// HotProducts lists the most viewed products at one catalog replica.
+func (s *shop) HotProducts(ctx context.Context) ([]api.HotProduct, error) {
+	hot, err := s.hotProducts(ctx, api.None{})
+	return orEmpty(hot), err
+}
+
+// Lanes says which lane serves each payment channel.
+func (s *shop) Lanes(ctx context.Context) ([]api.ChannelLane, error) {
+	return s.listLanes(ctx, api.None{})
+}
+
+// Inbox takes a phone number as people write it.
+func (s *shop) Inbox(ctx context.Context, phone string) (api.Inbox, error) {
+	const mostDigits = 15
+	digits := strings.NewReplacer("+", "", " ", "", "-", "", "(", "", ")", "", ".", "").Replace(phone)
+	if digits == "" || len(digits) > mostDigits || strings.Trim(digits, "0123456789") != "" {
+		return api.Inbox{}, api.Errorf(api.Invalid, "phone must be a number of up to %d digits", mostDigits)
+	}
+	messages, err := s.readInbox(ctx, digits)
+	return api.Inbox{Messages: orEmpty(messages)}, err
+}
+
+// StartCampaign gives a campaign an id if it has none.
+func (s *shop) StartCampaign(ctx context.Context, campaign api.Campaign) (api.Campaign, error) {
+	if campaign.ID == "" {
+		campaign.ID = strings.ToLower(rand.Text())
+	}
+	_, err := s.startCampaign(ctx, campaign)
+	return campaign, err
+}
+
+// Parked lists the first of the parked messages that are numbered above after.
+func (s *shop) Parked(ctx context.Context, after uint64) (api.ParkedMessages, error) {
+	const pageSize = 100
+	page, total, err := s.bus.Parked(ctx, after, pageSize)
+	parked := api.ParkedMessages{Messages: make([]api.ParkedMessage, len(page)), Total: total}
+	for i, message := range page {
+		parked.Messages[i] = api.ParkedMessage(message)
+	}
+	return parked, err
+}
+
+// RetryParked gives a parked message back to its consumer.
+func (s *shop) RetryParked(ctx context.Context, seq uint64) error {
+	err := s.bus.Unpark(ctx, seq)
+	if errors.Is(err, bus.ErrNotParked) {
+		return api.Errorf(api.NotFound, "no parked message has the number %d", seq)
+	}
+	return err
+}
+
+// orEmpty makes a nil list [] in JSON, and not null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
