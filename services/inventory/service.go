@@ -1,0 +1,65 @@
+// Package inventory keeps the stock. Reserving, committing and releasing may each be repeated or arrive
+// out of order, and for every product free + held + sold = stocked.
+package inventory
+
+import (
+	"embed"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/rpc"
+)
+
+// Service is the inventory service.
+var Service = host.Service{
+	Name:         api.Inventory,
+	Start:        start,
+	Dependencies: []host.Dependency{dbReads, dbWrites, dbAudit},
+	Protections:  []string{"buckets"},
+}
+
+//go:embed migrations
+var migrations embed.FS
+
+var schemas = []db.Schema{{Name: "inventory", Files: migrations}}
+
+type service struct {
+	db, audit *db.DB
+	split     func() bool // whether stock is spread over the buckets
+
+	fromOne, fromAll, refused prometheus.Counter
+}
+
+func start(env *host.Env) (err error) {
+	s := newService(env.Metrics, env.Protection("buckets").On)
+	s.db = env.DB(host.Database{Schemas: schemas, Reads: dbReads, Writes: dbWrites})
+	if s.audit, err = s.db.Compartment(env.Guard(dbAudit), env.Guard(dbWrites)); err != nil {
+		return err
+	}
+
+	rpc.Handle(env.Calls, api.FreeStock, s.freeStock)
+	rpc.Handle(env.Calls, api.SetStock, s.setStock)
+	rpc.Handle(env.Calls, api.Reserve, s.reserve)
+	rpc.Handle(env.Calls, api.CommitStock, s.commit)
+	rpc.Handle(env.Calls, api.ReleaseStock, s.release)
+	rpc.Handle(env.Calls, api.ListHolds, s.listHolds)
+	rpc.Handle(env.Calls, api.ListStock, s.listStock)
+	return nil
+}
+
+func newService(metrics prometheus.Registerer, split func() bool) *service {
+	reservations := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "watertight_reservations_total",
+		Help: "Reservations, by outcome: held from one-bucket, held from all-buckets, or refused.",
+	}, []string{"outcome"})
+	metrics.MustRegister(reservations)
+	return &service{
+		split:   split,
+		fromOne: reservations.WithLabelValues("one-bucket"),
+		fromAll: reservations.WithLabelValues("all-buckets"),
+		refused: reservations.WithLabelValues("refused"),
+	}
+}

@@ -1,0 +1,156 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"hash/crc32"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/pkg/guard"
+)
+
+// errShort rolls a reservation back. It says nothing against the database.
+var errShort = guard.Answer(errors.New("too few units"))
+
+// A taker removes an item's units from the free stock, or reports that they are not there.
+type taker func(*db.Tx, api.Item) (ok bool, err error)
+
+// reserve tries the order's own bucket, and only if that is short, all the buckets together.
+//
+// The second try needs a transaction of its own. PostgreSQL keeps the lock on a row that an upsert
+// declined to change, so two buyers who each went on from a different bucket would deadlock.
+func (s *service) reserve(ctx context.Context, r api.Reservation) (api.Reserved, error) {
+	r.Items = api.MergeItems(r.Items) // Sorted, so that everybody locks products in the same order.
+	inUse, outcome := s.bucketsInUse(), s.fromOne
+
+	reserved, scattered, err := s.hold(ctx, r, func(tx *db.Tx, item api.Item) (bool, error) {
+		return takeFromBucket(tx, item, bucketOf(r.Order, inUse))
+	})
+	if scattered {
+		outcome = s.fromAll
+		reserved, _, err = s.hold(ctx, r, func(tx *db.Tx, item api.Item) (bool, error) {
+			return takeFromAll(tx, item, inUse)
+		})
+	}
+	if err != nil {
+		return api.Reserved{}, err
+	}
+	if !reserved.Held {
+		outcome = s.refused
+	}
+	outcome.Inc()
+	return reserved, nil
+}
+
+// hold takes all of an order's items or none. If take finds a product short, scattered says whether
+// its buckets have enough between them. Asking locks nothing, so a sold-out product has no queue.
+func (s *service) hold(ctx context.Context, r api.Reservation, take taker) (reserved api.Reserved, scattered bool, err error) {
+	err = db.Change(ctx, s.db, func(tx *db.Tx) error {
+		if earlier, err := insertHold(tx, r.Order, api.HoldHeld); err != nil || earlier != "" {
+			reserved.Held = earlier != api.HoldReleased
+			return err
+		}
+		// Before the buckets, which others are waiting for.
+		if err := insertTaken(tx, r); err != nil {
+			return err
+		}
+		for _, item := range r.Items {
+			if ok, err := take(tx, item); err != nil {
+				return err
+			} else if ok {
+				continue
+			}
+			free, err := countFree(tx, item.Product)
+			if err != nil {
+				return err
+			}
+			reserved.Short, scattered = item.Product, free >= int64(item.Quantity)
+			return errShort
+		}
+		reserved.Held = true
+		return nil
+	})
+	if errors.Is(err, errShort) {
+		err = nil
+	}
+	return reserved, scattered, err
+}
+
+// takeFromAll also evens out what is left, so that the next buyers find units in their own buckets.
+func takeFromAll(tx *db.Tx, item api.Item, inUse int) (bool, error) {
+	free, err := lockBuckets(tx, item.Product)
+	if err != nil || free < int64(item.Quantity) {
+		return false, err
+	}
+	return true, spread(tx, item.Product, free-int64(item.Quantity), inUse)
+}
+
+func (s *service) commit(ctx context.Context, order api.OrderID) (api.None, error) {
+	return api.None{}, db.Change(ctx, s.db, func(tx *db.Tx) error {
+		moved, err := moveHold(tx, order, api.HoldSold)
+		if err == nil && !moved {
+			return api.Errorf(api.Conflict, "the order holds no stock")
+		}
+		return err
+	})
+}
+
+// release leaves a marker even if there is nothing to free, in case it has overtaken the reservation.
+func (s *service) release(ctx context.Context, order api.OrderID) (api.None, error) {
+	return api.None{}, db.Change(ctx, s.db, func(tx *db.Tx) error {
+		if earlier, err := insertHold(tx, order, api.HoldReleased); err != nil || earlier == "" {
+			return err
+		}
+		if moved, err := moveHold(tx, order, api.HoldReleased); err != nil || !moved {
+			return err
+		}
+		items, err := deleteTaken(tx, order)
+		if err != nil {
+			return err
+		}
+		for _, item := range api.MergeItems(items) {
+			if err := returnToBucket(tx, item, bucketOf(order, s.bucketsInUse())); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (s *service) freeStock(ctx context.Context, product api.ProductID) (int64, error) {
+	return db.Read(ctx, s.db, func(tx *db.Tx) (int64, error) { return countFree(tx, product) })
+}
+
+func (s *service) setStock(ctx context.Context, r api.Restock) (api.Stock, error) {
+	err := db.Change(ctx, s.db, func(tx *db.Tx) error {
+		free, err := lockBuckets(tx, r.Product)
+		if err != nil {
+			return err
+		}
+		if err := addRestock(tx, r.Product, r.Free-free); err != nil {
+			return err
+		}
+		return spread(tx, r.Product, r.Free, s.bucketsInUse())
+	})
+	if err != nil {
+		return api.Stock{}, err
+	}
+	// Counted afterwards, so that buyers do not wait for the sums.
+	stock, err := db.Snapshot(ctx, s.audit, func(tx *db.Tx) ([]api.Stock, error) { return countStock(tx, r.Product-1, 1) })
+	if err != nil {
+		return api.Stock{}, err
+	}
+	return stock[0], nil
+}
+
+func (s *service) bucketsInUse() int {
+	if s.split() {
+		return buckets
+	}
+	return 1
+}
+
+func bucketOf(order api.OrderID, inUse int) int {
+	return int(crc32.ChecksumIEEE([]byte(order)) % uint32(inUse))
+}

@@ -1,0 +1,104 @@
+package order
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/trace"
+)
+
+var errSoldOut = api.Errorf(api.Conflict, "sold out: there is not enough stock for this order")
+
+// place answers once the order is on disk. It may be a resend, and then it gets the first answer's order.
+func (s *service) place(ctx context.Context, r api.NewOrder) (api.OrderView, error) {
+	r.Items, r.Channel = api.MergeItems(r.Items), cmp.Or(r.Channel, api.DefaultChannel)
+	accepted, err := s.accept(ctx, r)
+	switch {
+	case err != nil:
+		return api.OrderView{}, err
+	case accepted.Fingerprint != fingerprintOf(r):
+		return api.OrderView{}, api.Errorf(api.Invalid, "this idempotency key was already used for a different order")
+	case accepted.State == api.OrderSoldOut:
+		return api.OrderView{}, errSoldOut
+	}
+	return accepted.OrderView, nil
+}
+
+// accept returns the order that stands under r's key. Before any refusal it looks for an earlier one:
+// the buyer of the last unit must not be told, on sending again, that it is sold out.
+func (s *service) accept(ctx context.Context, r api.NewOrder) (receipt, error) {
+	ref := api.OrderRef{Customer: r.Customer.ID, Order: idOf(r)}
+	if earlier, ok := s.spool.holds(ref); ok {
+		return earlier, nil
+	}
+	if s.soldOut.refuses(ctx, r.Items) {
+		earlier, err := s.lookEverywhere(ctx, ref)
+		if err == nil {
+			return earlier, nil
+		}
+		if errors.Is(err, errNoOrder) {
+			return receipt{}, errSoldOut
+		}
+		// There may be an earlier one. The long way round is right in either case.
+	}
+	o, err := s.price(ctx, ref.Order, r)
+	if err != nil {
+		if earlier, err := s.lookEverywhere(ctx, ref); err == nil {
+			return earlier, nil
+		}
+		return receipt{}, err
+	}
+	accepted, err := s.write(ctx, o)
+	if resend := accepted.Placed.UnixMilli() != o.Placed; err == nil && !resend {
+		s.report(ctx, api.EventOrder, "order %.8s for %s is %s", o.ID, o.Lines[0].Name, accepted.State)
+	}
+	return accepted, err
+}
+
+// write puts an order in the database and waits briefly for its stock, or else puts it in the spool.
+func (s *service) write(ctx context.Context, o order) (receipt, error) {
+	stored, first, err := s.store.insert(ctx, o)
+	if err != nil {
+		// Reads may still work. If the write did commit, the replay will find that out.
+		if earlier, err := s.store.get(ctx, o.ref()); err == nil {
+			return earlier.receipt(), nil
+		}
+		return s.spool.put(ctx, o, err)
+	}
+	if first {
+		stored = s.saga.drive(ctx, stored, func(o order) bool { return o.Step != stepReserve })
+	}
+	return stored.receipt(), nil
+}
+
+// price makes an order of a request, at the prices in the catalog's database.
+func (s *service) price(ctx context.Context, id api.OrderID, r api.NewOrder) (order, error) {
+	ids := make([]api.ProductID, len(r.Items))
+	for i, item := range r.Items {
+		ids[i] = item.Product
+	}
+	products, err := s.prices(ctx, ids)
+	switch {
+	case api.Is(err, api.NotFound):
+		return order{}, api.Errorf(api.Invalid, "%v", err)
+	case err != nil:
+		return order{}, err
+	case len(products) != len(ids):
+		return order{}, fmt.Errorf("the catalog priced %d of %d products", len(products), len(ids))
+	}
+
+	now := time.Now().UnixMilli()
+	o := order{
+		ID: id, Customer: r.Customer, Fingerprint: fingerprintOf(r), Address: r.Address, Channel: r.Channel,
+		Trace: trace.Parent(ctx), State: api.OrderPending, Step: stepReserve, Placed: now, Changed: now,
+	}
+	for i, item := range r.Items {
+		o.Lines = append(o.Lines, api.Line{Item: item, Name: products[i].Name, PriceCents: products[i].PriceCents})
+		o.TotalCents += products[i].PriceCents * int64(item.Quantity)
+	}
+	return o, nil
+}

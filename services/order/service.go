@@ -1,0 +1,62 @@
+// Package order takes orders and sees them through. An order is written down first, to the database or else
+// to a local spool. A saga that any replica can resume then reserves its stock, takes payment and ships it.
+package order
+
+import (
+	"context"
+	"embed"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/outbox"
+	"github.com/watertight-shop/watertight/internal/rpc"
+)
+
+// Service is the order service.
+var Service = host.Service{
+	Name:         api.Order,
+	Start:        start,
+	Dependencies: []host.Dependency{dbReads, dbWrites, dbAudit, catalog, inventory, payment, shipping, siblings},
+	Protections:  []string{"spool", "sold-out-shortcut"},
+}
+
+//go:embed migrations
+var migrations embed.FS
+
+type service struct {
+	store   *store
+	saga    *saga
+	spool   *orderSpool
+	soldOut *soldOut
+	prices  rpc.Func[[]api.ProductID, []api.Product]
+	report  func(ctx context.Context, kind api.EventKind, format string, args ...any)
+}
+
+func start(env *host.Env) (err error) {
+	database := env.DB(host.Database{
+		Schemas:  []db.Schema{{Name: "orders", Files: migrations}, outbox.Schema},
+		Reads:    dbReads,
+		Writes:   dbWrites,
+		Optional: true, // The spool can take orders from the first moment.
+	})
+	s := &service{soldOut: newSoldOut(env), prices: rpc.Bind(env.Client(catalog), api.PriceProducts), report: env.Report}
+	if s.store, err = newStore(env, database); err != nil {
+		return err
+	}
+	s.saga = startSaga(env, s.store, s.soldOut)
+	if s.spool, err = startSpool(env, s.store); err != nil {
+		return err
+	}
+
+	rpc.Handle(env.Calls, api.PlaceOrder, s.place)
+	rpc.Handle(env.Calls, api.GetOrder, s.get)
+	rpc.Handle(env.Calls, api.ListOrders, s.list)
+	rpc.Handle(env.Calls, api.CancelOrder, s.cancel)
+	rpc.Handle(env.Calls, api.ChangeAddress, s.changeAddress)
+	rpc.Handle(env.Calls, api.ListOrderRecords, s.store.listRecords)
+	rpc.Handle(env.Calls, api.ListOrderConflicts, s.store.listConflicts)
+	rpc.Handle(env.Calls, api.SearchSpool, s.spool.searchHere)
+	rpc.Handle(env.Calls, api.SpooledOrders, func(context.Context, api.None) (int, error) { return int(s.spool.queue.Len()), nil })
+	return nil
+}
