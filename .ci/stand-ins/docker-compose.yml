@@ -4,6 +4,7 @@ services:
   secrets: {build: {args: {GO_IMAGE: watertight-stand-in/golang}}}
   postgres: {image: watertight-stand-in/postgres}
   postgres-orders: {image: watertight-stand-in/postgres}
+  proxy: {image: watertight-stand-in/haproxy}
   redis: {image: watertight-stand-in/redis}
   nats: {image: watertight-stand-in/nats}
   prometheus: {image: watertight-stand-in/prometheus}

@@ -1,0 +1,3 @@
+# Gives Kubernetes the scripts that compose mounts.
+configMapGenerator:
+  - {name: databases, files: [shop.sql, orders.sql]}
