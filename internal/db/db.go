@@ -162,6 +162,9 @@ func guarded[T any](
 				return err
 			})
 		})
+		if errors.Is(err, fault.ErrNoReply) {
+			err = fault.ErrInjected // It is the database that is silent. The service still answers its own caller.
+		}
 		if errors.Is(err, sql.ErrNoRows) {
 			err = guard.Answer(err)
 		}

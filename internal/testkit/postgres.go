@@ -17,7 +17,8 @@ import (
 const postgresScript = `
 dir=$(mktemp -d) && cd "$dir" || exit
 "$1/initdb" --no-sync --auth=trust --username=postgres --encoding=UTF8 --locale=C data >/dev/null
-"$1/postgres" -D data -h 127.0.0.1 -p "$2" -k "" -F -N 400 >log 2>&1 &
+echo "fsync = off" >>data/postgresql.conf
+"$1/postgres" -D data -h 127.0.0.1 -p "$2" -k "" -N 400 >log 2>&1 &
 read -r _
 kill -QUIT $!; wait; rm -rf "$dir"`
 
