@@ -25,8 +25,8 @@ import (
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 )
 
-// ErrAway means that the broker cannot be reached at the moment.
-var ErrAway = errors.New("the message bus is unreachable")
+// errAway means that the broker cannot be reached at the moment.
+var errAway = errors.New("the message bus is unreachable")
 
 const (
 	faultTarget = "bus"

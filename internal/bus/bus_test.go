@@ -132,7 +132,7 @@ func TestStartsBeforeTheBrokerAndFailsFastUntilItComes(t *testing.T) {
 	k := newBroker(t)
 	k.Close()
 	b := k.client(nil)
-	if err := Publish(t.Context(), b, notes, "early", note{"early", 0}); !errors.Is(err, ErrAway) || b.Connected() {
+	if err := Publish(t.Context(), b, notes, "early", note{"early", 0}); !errors.Is(err, errAway) || b.Connected() {
 		t.Fatalf("with no broker: error %v, connected %v", err, b.Connected())
 	}
 	if b.conn.Opts.MaxReconnect >= 0 {
@@ -171,7 +171,7 @@ func TestBadInputNamesTheCauseAndHidesTheToken(t *testing.T) {
 	if _, err := Connect(Config{URL: "nats://s3cret@127.0.0.1:port"}); err == nil || strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("a malformed address: %v", err)
 	}
-	if _, err := NewMessage(t.Context(), notes, "", note{Key: strings.Repeat("x", MaxBytes)}); err == nil {
+	if _, err := NewMessage(t.Context(), notes, "", note{Key: strings.Repeat("x", maxBytes)}); err == nil {
 		t.Error("an oversized message was accepted")
 	}
 	stranger, err := Connect(Config{URL: strings.Replace(k.URL(), "s3cret", "wrong", 1)})

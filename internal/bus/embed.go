@@ -41,7 +41,7 @@ func Embed(dir, token string, port int) (*Server, error) {
 	case err = <-fatal:
 	default:
 		if !s.ReadyForConnections(time.Minute) {
-			err = ErrAway
+			err = errAway
 		}
 	}
 	if err != nil {

@@ -18,9 +18,9 @@ import (
 const (
 	// MaxBatch is the most messages that one call of Send takes.
 	MaxBatch = 256
-	// MaxBytes is the largest encoded value. It is well under the broker's
+	// maxBytes is the largest encoded value. It is well under the broker's
 	// limit, so a message that got into an outbox can always get out of it.
-	MaxBytes = 256 << 10
+	maxBytes = 256 << 10
 )
 
 // The broker writes a stream one message at a time, so more callers would only
@@ -41,8 +41,8 @@ func NewMessage[T any](ctx context.Context, topic api.Topic[T], id string, value
 	if err != nil {
 		return Message{}, fmt.Errorf("encode a message for %s: %w", topic.Subject, err)
 	}
-	if len(data) > MaxBytes {
-		return Message{}, fmt.Errorf("a message for %s has %d bytes; the limit is %d", topic.Subject, len(data), MaxBytes)
+	if len(data) > maxBytes {
+		return Message{}, fmt.Errorf("a message for %s has %d bytes; the limit is %d", topic.Subject, len(data), maxBytes)
 	}
 	return Message{Subject: topic.Subject, ID: id, Parent: trace.Parent(ctx), Data: data}, nil
 }

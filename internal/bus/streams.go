@@ -65,7 +65,7 @@ var buckets = []jetstream.KeyValueConfig{
 // have tuned them. Clients may race here: creating the same thing twice succeeds.
 func (b *Bus) ready(ctx context.Context) error {
 	if !b.Connected() {
-		return ErrAway
+		return errAway
 	}
 	if b.provisioned.Load() {
 		return nil

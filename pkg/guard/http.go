@@ -14,11 +14,11 @@ import (
 
 // The headers that carry a call's context to the next service.
 const (
-	// TimeoutHeader holds the milliseconds left. A duration, unlike a time of day,
+	// timeoutHeader holds the milliseconds left. A duration, unlike a time of day,
 	// means the same on a machine whose clock is wrong.
-	TimeoutHeader = "Guard-Timeout"
-	// PriorityHeader holds the name of a [shed.Priority].
-	PriorityHeader = "Guard-Priority"
+	timeoutHeader = "Guard-Timeout"
+	// priorityHeader holds the name of a [shed.Priority].
+	priorityHeader = "Guard-Priority"
 )
 
 // maxTimeout is the longest time that [Accept] grants.
@@ -38,31 +38,32 @@ func NewTransport(p Policy) *http.Transport {
 	}
 }
 
-// Propagate writes the time that ctx has left, and its priority, into h.
-func Propagate(ctx context.Context, h http.Header) {
+// propagate writes the time that ctx has left, and its priority, into h.
+func propagate(ctx context.Context, h http.Header) {
 	if deadline, ok := ctx.Deadline(); ok {
 		// Rounded up, so that the caller always gives up first and knows whose limit it was.
 		left := (min(time.Until(deadline), maxTimeout) + time.Millisecond - 1).Milliseconds()
-		h.Set(TimeoutHeader, strconv.FormatInt(max(left, 0), 10))
+		h.Set(timeoutHeader, strconv.FormatInt(max(left, 0), 10))
 	}
-	h.Set(PriorityHeader, shed.From(ctx).String())
+	h.Set(priorityHeader, shed.From(ctx).String())
 }
 
-// Accept returns ctx with the deadline and priority that [Propagate] wrote into h.
+// Accept returns ctx with the deadline and priority that [Transport] wrote into h.
 // It ignores malformed values, and can only shorten a deadline that ctx already has.
 // The sender chooses its own priority, so accept these headers only from callers you trust.
 func Accept(ctx context.Context, h http.Header) (context.Context, context.CancelFunc) {
-	if priority, ok := shed.ParsePriority(h.Get(PriorityHeader)); ok {
+	if priority, ok := shed.ParsePriority(h.Get(priorityHeader)); ok {
 		ctx = shed.With(ctx, priority)
 	}
-	left, err := strconv.ParseInt(h.Get(TimeoutHeader), 10, 64)
+	left, err := strconv.ParseInt(h.Get(timeoutHeader), 10, 64)
 	if err != nil || left < 0 {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, time.Duration(min(left, maxTimeout.Milliseconds()))*time.Millisecond)
 }
 
-// Transport wraps next so that each request carries its context's deadline and priority.
+// Transport wraps next so that each request carries its context's deadline and priority,
+// in the headers Guard-Timeout and Guard-Priority.
 func Transport(next http.RoundTripper) http.RoundTripper { return propagator{next} }
 
 type propagator struct{ next http.RoundTripper }
@@ -70,7 +71,7 @@ type propagator struct{ next http.RoundTripper }
 func (p propagator) RoundTrip(r *http.Request) (*http.Response, error) {
 	sent := *r // a RoundTripper must leave its request as it found it
 	sent.Header = r.Header.Clone()
-	Propagate(r.Context(), sent.Header)
+	propagate(r.Context(), sent.Header)
 	return p.next.RoundTrip(&sent)
 }
 

@@ -79,7 +79,7 @@ func FuzzAccept(f *testing.F) {
 		synctest.Test(t, func(t *testing.T) {
 			parent, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			ctx, cancel := guard.Accept(parent, http.Header{guard.TimeoutHeader: {timeout}, guard.PriorityHeader: {priority}})
+			ctx, cancel := guard.Accept(parent, http.Header{"Guard-Timeout": {timeout}, "Guard-Priority": {priority}})
 			defer cancel()
 			deadline, _ := ctx.Deadline()
 			if left := time.Until(deadline); left < 0 || left > time.Minute {

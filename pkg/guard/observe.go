@@ -53,8 +53,6 @@ type Stats struct {
 	Refused  uint64 // calls turned away by a bulkhead, a breaker or a 429
 	FellBack uint64 // calls answered by a fallback
 	Attempts uint64 // that reached the callee
-	Retries  uint64
-	Hedges   uint64
 }
 
 // Stats returns the guard's state and totals.
@@ -67,8 +65,6 @@ func (g *Guard) Stats() Stats {
 		Refused:  m.calls[refused].Load(),
 		FellBack: m.events[FellBack].Load(),
 		Attempts: m.attempts.Load(),
-		Retries:  m.events[Retried].Load(),
-		Hedges:   m.events[Hedged].Load(),
 	}
 	s.Calls = s.Failed + s.Refused + m.calls[answered].Load() + m.calls[abandoned].Load()
 	return s

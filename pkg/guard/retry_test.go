@@ -108,7 +108,7 @@ func TestACalmHourCannotFundAStorm(t *testing.T) {
 		for range 200 {
 			expect(t, g, broken, errDown)
 		}
-		if n := g.Stats().Retries; n > 200 {
+		if n := g.Stats().Attempts - g.Stats().Calls; n > 200 {
 			t.Errorf("%d retries, want at most 100 saved and 100 earned", n)
 		}
 	})
