@@ -32,7 +32,7 @@ var productCache = tiered.Config{
 
 // redis saves a database read, so it is not worth much more waiting than that read takes.
 var redis = host.Dependency{Name: "redis", Policy: guard.Policy{
-	Deadline: 50 * time.Millisecond,     // A hung Redis leaves the database most of the gateway's 300 ms.
+	Deadline: 50 * time.Millisecond,     // A hung Redis leaves the database most of a page's 250 ms.
 	Bulkhead: bulkhead.Limits{Size: 64}, // No queue: whoever finds it full reads the database.
 	Breaker:  guard.Breaker{Failures: 10, Of: 20, OpenFor: 2 * time.Second, Probes: 3},
 }}
@@ -43,7 +43,7 @@ var dbReads = host.Dependency{Name: "db-reads", Policy: guard.Policy{
 	Bulkhead: bulkhead.Limits{
 		Size:  8,                      // One for each connection.
 		Queue: 512,                    // A read takes well under a millisecond, so this empties in time.
-		Wait:  250 * time.Millisecond, // The gateway gives up soon after.
+		Wait:  250 * time.Millisecond, // Half of what the gateway gives an attempt.
 	},
 	Breaker: guard.Breaker{Failures: 10, Of: 20, OpenFor: time.Second},
 }}

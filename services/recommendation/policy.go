@@ -33,20 +33,22 @@ const (
 // refreshEvery is how soon a replica knows of the sales that another has saved.
 const refreshEvery = time.Second
 
-// What I call. All of it is background work, one call at a time, that is tried again until it succeeds.
-// So it needs deadlines, but no bulkheads or breakers.
+// What I call. All of it is background work, in loops that pause after a failure, so it needs no breakers.
 
 var catalog = host.Dependency{Name: "catalog", Service: api.Catalog, Policy: guard.Policy{
-	Deadline: 2 * time.Second, // Changes wait while a page is read.
+	Deadline: 2 * time.Second,          // Changes wait while a page is read.
+	Bulkhead: bulkhead.Limits{Size: 1}, // One page at a time.
 	Connect:  time.Second,
 }}
 
 var dbReads = host.Dependency{Name: "db-reads", Policy: guard.Policy{
-	Deadline: 2 * time.Second, // A page of counts on a busy machine.
+	Deadline: 2 * time.Second,          // A page of counts on a busy machine.
+	Bulkhead: bulkhead.Limits{Size: 4}, // More than there are loops.
 }}
 
 var dbWrites = host.Dependency{Name: "db-writes", Policy: guard.Policy{
-	Deadline: 5 * time.Second, // A full batch of the largest orders, after another replica's.
+	Deadline: 5 * time.Second,          // A full batch of the largest orders, after another replica's.
+	Bulkhead: bulkhead.Limits{Size: 4}, // Likewise.
 }}
 
 // What I serve when that fails: the catalogue and the counts as I last knew them, while sales wait on the bus.

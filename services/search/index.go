@@ -87,7 +87,7 @@ func (x *index) answer(ctx context.Context, terms []string, limit int) ([]api.Pr
 
 // extend adds the best products that have all the words to ids, up to limit.
 func (x *index) extend(ctx context.Context, ids []api.ProductID, words []word, limit int) ([]api.ProductID, error) {
-	if len(words) == 0 || slices.ContainsFunc(words, func(w word) bool { return len(w) == 0 }) {
+	if len(words) == 0 || x.vocabulary.meet(words).inText == 0 {
 		return ids, nil
 	}
 	inName, inText, err := x.candidates(ctx, words, limit)
@@ -106,7 +106,7 @@ func (x *index) extend(ctx context.Context, ids []api.ProductID, words []word, l
 // candidates returns products with the words in their name, and products with them anywhere. It goes through
 // the shards only until it has enough, so a common word costs no more in a large catalogue than in a small one.
 func (x *index) candidates(ctx context.Context, words []word, enough int) (inName, inText []hit, err error) {
-	name, text, couldBeName := allOf(nameField, words), allOf(textField, words), x.vocabulary.couldBeName(words)
+	name, text, couldBeName := allOf(nameField, words), allOf(textField, words), x.vocabulary.meet(words).inName != 0
 	for _, s := range x.shards {
 		if len(inText) < enough {
 			hits, err := x.match(ctx, s, text)

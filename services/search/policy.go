@@ -16,8 +16,8 @@ import (
 func searchLimits() bulkhead.Limits {
 	return bulkhead.Limits{
 		Size:  bulkhead.ForCores(float64(runtime.GOMAXPROCS(0)), 1, 1), // Two for each core, so that a slow query blocks none.
-		Queue: 256,                                                     // What one core gets through in the wait.
-		Wait:  100 * time.Millisecond,                                  // The gateway gives up soon after.
+		Queue: 256,                                                     // Short enough for one core to get through in the wait.
+		Wait:  100 * time.Millisecond,                                  // After this, the gateway's stand-in is the better answer.
 	}
 }
 
@@ -36,9 +36,10 @@ var indexingPool = bulkhead.PoolConfig{Workers: 1, CallerRuns: true}
 
 // What I call.
 
-// catalog is read in the background, one page at a time, so it needs no bulkhead and no breaker.
+// catalog is read in the background, by a loop that pauses after a failure, so it needs no breaker.
 var catalog = host.Dependency{Name: "catalog", Service: api.Catalog, Policy: guard.Policy{
-	Deadline: 2 * time.Second, // Changes wait while a page is read.
+	Deadline: 2 * time.Second,          // Changes wait while a page is read.
+	Bulkhead: bulkhead.Limits{Size: 1}, // One page at a time.
 	Connect:  time.Second,
 }}
 

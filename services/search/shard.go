@@ -27,9 +27,9 @@ const (
 // bleve does not merge its segments, so each update would slow down every later search.
 type shard struct {
 	reader   bleveindex.IndexReader
-	hits     []hit           // by bleve's document number
-	terms    map[string]bool // true for those in a name
-	shortest int             // the fewest terms in any name
+	hits     []hit // by bleve's document number
+	terms    map[string]spread
+	shortest int // the fewest terms in any name
 }
 
 // A hit is a product, and what it is ranked by.
@@ -39,12 +39,15 @@ type hit struct {
 }
 
 func buildShard(products []api.Product) (*shard, error) {
-	s := &shard{hits: make([]hit, len(products)), terms: map[string]bool{}, shortest: math.MaxInt}
+	s := &shard{hits: make([]hit, len(products)), terms: map[string]spread{}, shortest: math.MaxInt}
 	batch, hits := bleveindex.NewBatch(), map[string]hit{}
 	for _, p := range products {
 		name := productAnalyzer.Analyze([]byte(p.Name))
 		text := slices.Concat(name, productAnalyzer.Analyze([]byte(p.Category+" "+p.Description)))
-		s.learn(text, len(name))
+		category := uint64(1) << slices.Index(api.Categories, api.CategoryOf(p.ID))
+		s.learn(name, spread{inName: category})
+		s.learn(text, spread{inText: category})
+		s.shortest = min(s.shortest, len(name))
 
 		doc := document.NewDocument(strconv.FormatInt(int64(p.ID), 10))
 		batch.Update(doc.AddField(newField(nameField, name)).AddField(newField(textField, text)))
@@ -64,12 +67,11 @@ func buildShard(products []api.Product) (*shard, error) {
 	return s, nil
 }
 
-// learn notes a product's terms, of which the first few are its name.
-func (s *shard) learn(text analysis.TokenStream, nameTerms int) {
-	s.shortest = min(s.shortest, nameTerms)
-	for i, token := range text {
-		if inName, known := s.terms[string(token.Term)]; !known || !inName && i < nameTerms {
-			s.terms[string(token.Term)] = i < nameTerms
+// learn notes where terms occur.
+func (s *shard) learn(tokens analysis.TokenStream, where spread) {
+	for _, token := range tokens {
+		if known := s.terms[string(token.Term)]; known.or(where) != known {
+			s.terms[string(token.Term)] = known.or(where)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 )
@@ -10,19 +11,24 @@ import (
 // A vocabulary is every term in the index. Bleve can expand prefixes and typos by itself, but it would
 // do so again in every shard. Doing it here once also shows which searches cannot match anything.
 type vocabulary struct {
-	inName map[string]bool // false for a term that only descriptions have
+	terms  map[string]spread
 	sorted []string
 	runes  [][]rune // of sorted
 }
 
+// A spread says where a term occurs, with a bit for each category.
+type spread struct{ inName, inText uint64 }
+
+func (s spread) or(t spread) spread { return spread{s.inName | t.inName, s.inText | t.inText} }
+
 func newVocabulary(shards []*shard) vocabulary {
-	v := vocabulary{inName: map[string]bool{}}
+	v := vocabulary{terms: map[string]spread{}}
 	for _, s := range shards {
-		for term, inName := range s.terms {
-			v.inName[term] = v.inName[term] || inName
+		for term, spread := range s.terms {
+			v.terms[term] = v.terms[term].or(spread)
 		}
 	}
-	v.sorted = slices.Sorted(maps.Keys(v.inName))
+	v.sorted = slices.Sorted(maps.Keys(v.terms))
 	for _, term := range v.sorted {
 		v.runes = append(v.runes, []rune(term))
 	}
@@ -34,7 +40,7 @@ type word []string
 
 // exact returns the word for a term as it was typed.
 func (v vocabulary) exact(term string) word {
-	if _, ok := v.inName[term]; ok {
+	if _, ok := v.terms[term]; ok {
 		return word{term}
 	}
 	return nil
@@ -71,14 +77,18 @@ func (v vocabulary) completions(prefix string) (terms word) {
 	return terms
 }
 
-// couldBeName reports whether each word occurs in some name.
-func (v vocabulary) couldBeName(words []word) bool {
+// meet returns the categories that have every word. Words from different departments have none,
+// which spares the dearest kind of search: one that goes through every shard to find nothing.
+func (v vocabulary) meet(words []word) spread {
+	all := spread{inName: math.MaxUint64, inText: math.MaxUint64}
 	for _, w := range words {
-		if !slices.ContainsFunc(w, func(term string) bool { return v.inName[term] }) {
-			return false
+		var either spread
+		for _, term := range w {
+			either = either.or(v.terms[term])
 		}
+		all = spread{all.inName & either.inName, all.inText & either.inText}
 	}
-	return true
+	return all
 }
 
 // within reports whether a becomes b by at most so many insertions, deletions, replacements or swaps of neighbours.

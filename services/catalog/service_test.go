@@ -1,0 +1,151 @@
+package catalog
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/host/hosttest"
+	"github.com/watertight-shop/watertight/internal/testkit"
+)
+
+const first = api.FirstProduct
+
+func onBothDatabases(t *testing.T, test func(*testing.T, *hosttest.Shop)) {
+	hosttest.OnBothDatabases(t, []api.Service{api.Catalog}, test)
+}
+
+func listAll(shop *hosttest.Shop, r api.ProductsRequest) (all []api.Product) {
+	for {
+		page := hosttest.MustCall(shop, api.ListProducts, r)
+		if all, r.Cursor = append(all, page.Items...), page.Next; page.Next == "" {
+			return all
+		}
+	}
+}
+
+func TestReplicasSeedTogetherAndALargerCatalogueKeepsChanges(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, shop *hosttest.Shop) {
+		replicas := shop.StartAll(Service, Service, Service)
+		changed := hosttest.MustCall(shop, api.UpdateProduct, api.ProductUpdate{Product: first, PriceCents: new(int64(7))})
+		for _, r := range replicas {
+			r.Stop()
+		}
+		shop.Config.Products = seedPerCommit + 333
+		shop.Start(Service)
+
+		all := listAll(shop, api.ProductsRequest{PageRequest: api.PageRequest{Limit: 1000}, Descriptions: true})
+		if len(all) != shop.Config.Products || all[0] != changed {
+			t.Fatalf("%d products, from %+v", len(all), all[0])
+		}
+		for i, p := range all[1:] {
+			if want := generate(first + 1 + api.ProductID(i)); p != want {
+				t.Fatalf("got %+v, want %+v", p, want)
+			}
+		}
+	})
+}
+
+func TestListsAndPrices(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, shop *hosttest.Shop) {
+		shop.Start(Service)
+		tea := listAll(shop, api.ProductsRequest{PageRequest: api.PageRequest{Limit: 4}, Category: "tea"})
+		if len(tea) != 16 || slices.ContainsFunc(tea, func(p api.Product) bool { return p.Category != "tea" || p.Description != "" }) {
+			t.Errorf("tea: %+v", tea)
+		}
+		ids := []api.ProductID{first + 9, first, first + 9}
+		for i, p := range hosttest.MustCall(shop, api.PriceProducts, ids) {
+			if p.ID != ids[i] || p.PriceCents != generate(ids[i]).PriceCents {
+				t.Errorf("line %d: %+v", i, p)
+			}
+		}
+	})
+}
+
+func TestConcurrentAndRepeatedReviewsEachCountOnce(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, shop *hosttest.Shop) {
+		shop.StartAll(Service, Service)
+		addReview := hosttest.Bind(shop, api.AddReview)
+		var customers sync.WaitGroup
+		for i := range 24 {
+			customers.Go(func() {
+				if _, err := addReview(t.Context(), api.NewReview{ID: strconv.Itoa(i / 2), Product: first, Rating: 3}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		customers.Wait()
+		const text = `<b>好</b> '; --`
+		hosttest.MustCall(shop, api.AddReview, api.NewReview{ID: "last", Product: first, Rating: 5, Text: text})
+
+		got := hosttest.MustCall(shop, api.GetProduct, first)
+		if got.Product.Version != 1+12+1 || len(got.Reviews) != keptReviews || got.Reviews[0].Text != text {
+			t.Errorf("%+v", got)
+		}
+	})
+}
+
+func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, shop *hosttest.Shop) {
+		shop.Start(Service)
+		check := func(kind api.Kind, what string, err error) {
+			t.Helper()
+			if !api.Is(err, kind) {
+				t.Errorf("%s got %v, want %d", what, err, kind)
+			}
+		}
+		for _, id := range []api.ProductID{-1, 0, first + 200, 1 << 40} {
+			check(api.NotFound, "a page", failure(shop, api.GetProduct, id))
+			check(api.NotFound, "a price", failure(shop, api.PriceProducts, []api.ProductID{first, id}))
+			check(api.NotFound, "an update", failure(shop, api.UpdateProduct, api.ProductUpdate{Product: id, Name: new("x")}))
+			check(api.NotFound, "a review", failure(shop, api.AddReview, api.NewReview{ID: "r", Product: id, Rating: 1}))
+		}
+		for _, name := range []string{" ", "a\x00b", strings.Repeat("x", api.MaxProductName+1)} {
+			check(api.Invalid, "a name", failure(shop, api.UpdateProduct, api.ProductUpdate{Product: first, Name: &name}))
+		}
+		for _, price := range []int64{0, -5, api.MaxPriceCents + 1} {
+			check(api.Invalid, "a price", failure(shop, api.UpdateProduct, api.ProductUpdate{Product: first, PriceCents: &price}))
+		}
+		for _, r := range []api.NewReview{
+			{ID: "r", Rating: 6}, {Rating: 5}, {ID: "r", Rating: 5, Text: "\x00"}, {ID: "r", Rating: 5, Text: strings.Repeat("好", api.MaxReview+1)},
+		} {
+			r.Product = first
+			check(api.Invalid, "a review", failure(shop, api.AddReview, r))
+		}
+		for _, r := range []api.ProductsRequest{
+			{}, {PageRequest: api.PageRequest{Limit: 1}, Category: "submarines"},
+			{PageRequest: api.PageRequest{Limit: 1, Cursor: "x"}}, {PageRequest: api.PageRequest{Limit: 1, Cursor: "99999999999"}},
+		} {
+			check(api.Invalid, "a list", failure(shop, api.ListProducts, r))
+		}
+		check(api.Invalid, "no prices", failure(shop, api.PriceProducts, nil))
+
+		if got := hosttest.MustCall(shop, api.GetProduct, first); got.Product != generate(first) || got.Reviews == nil {
+			t.Errorf("%+v", got)
+		}
+	})
+}
+
+func failure[Req, Resp any](shop *hosttest.Shop, endpoint api.Endpoint[Req, Resp], req Req) error {
+	_, err := hosttest.Call(shop, endpoint, req)
+	return err
+}
+
+func TestADatabaseErrorIsNotCachedAsMissing(t *testing.T) {
+	shop := hosttest.New(t, Service)
+	shop.Fault("catalog.db", api.FaultDown)
+	if err := failure(shop, api.GetProduct, first); !api.Is(err, api.Unavailable) {
+		t.Errorf("with the database down: %v", err)
+	}
+	shop.Clear("catalog.db")
+	testkit.Eventually(t, "the product is back", func() bool {
+		err := failure(shop, api.GetProduct, first)
+		if api.Is(err, api.NotFound) {
+			t.Fatal(err)
+		}
+		return err == nil
+	})
+}
