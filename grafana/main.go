@@ -1,0 +1,84 @@
+// Grafana writes the dashboards in ./dashboards, which compose provisions. Run it with `make dashboards`.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+
+	"github.com/grafana/grafana-foundation-sdk/go/common"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+)
+
+//go:generate go run .
+
+var boards = []board{overview, compartments, traffic, orders, partners, load}
+
+// source is the data source in provisioning/datasources.
+var source = common.DataSourceRef{Type: new("prometheus"), Uid: new("prometheus")}
+
+// A board is a dashboard. The panels of a row share its width equally.
+type board struct {
+	name, title, about string
+	byService          bool // its queries use $service
+	rows               [][]panel
+}
+
+func main() {
+	for _, b := range boards {
+		file, err := b.json()
+		if err == nil {
+			err = os.WriteFile(b.path(), file, 0o644)
+		}
+		if err != nil {
+			log.Fatalf("%s: %v", b.name, err)
+		}
+	}
+}
+
+func (b board) path() string { return filepath.Join("dashboards", b.name+".json") }
+
+func (b board) json() ([]byte, error) {
+	const tag, gridWidth = "watertight", 24
+	d := dashboard.NewDashboardBuilder(b.title) //nolint:staticcheck // File provisioning reads this schema.
+	d.Uid(tag + "-" + b.name).Description(b.about).Tags([]string{tag})
+	d.Time("now-10m", "now").Refresh("5s").Tooltip(dashboard.DashboardCursorSyncCrosshair)
+	d.Link(dashboard.NewDashboardLinkBuilder("Dashboards").Type(dashboard.DashboardLinkTypeDashboards).Tags([]string{tag}).KeepTime(true))
+	d.Annotation(annotation("Faults", "red", "{{target}} {{kind}}", `max by (target, kind) (watertight_fault_active)`))
+	d.Annotation(annotation("Rule changes", "blue", "rules version {{version}}",
+		`count_values("version", max(watertight_rules_version) != max(watertight_rules_version offset 10s))`))
+	if b.byService {
+		d.WithVariable(serviceVariable())
+	}
+	var id uint32
+	for _, row := range b.rows {
+		for _, p := range row {
+			id++
+			d.WithPanel(placed{panel: p, id: id, width: gridWidth / uint32(len(row))})
+		}
+	}
+	built, err := d.Build()
+	if err != nil {
+		return nil, err
+	}
+	file, err := json.MarshalIndent(built, "", "  ")
+	return fmt.Appendln(file), err
+}
+
+func annotation(name, color, title, expr string) *dashboard.AnnotationQueryBuilder {
+	return dashboard.NewAnnotationQueryBuilder().Name(name).Datasource(source).Enable(true).
+		IconColor(color).TitleFormat(title).Expr(expr).Step("5s")
+}
+
+func serviceVariable() *dashboard.QueryVariableBuilder {
+	all := dashboard.VariableOption{
+		Text:  dashboard.StringOrArrayOfString{String: new("All")},
+		Value: dashboard.StringOrArrayOfString{String: new("$__all")},
+	}
+	return dashboard.NewQueryVariableBuilder("service").Label("Service").Datasource(source).
+		Query(dashboard.StringOrMap{String: new("label_values(watertight_rules_version, service)")}).
+		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc).
+		Multi(true).IncludeAll(true).AllValue(".+").Current(all)
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"image"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The stack test in ../deploy runs every query against Prometheus.
+
+type written struct {
+	Panels []struct {
+		Title, Description string
+		GridPos            struct{ X, Y, W, H int }
+		FieldConfig        struct{ Defaults struct{ Unit string } }
+		Datasource         struct{ UID string }
+		Targets            []struct {
+			Expr       string
+			Datasource struct{ UID string }
+		}
+	}
+	Annotations, Templating struct {
+		List []struct{ Datasource struct{ UID string } }
+	}
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	file, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func eachBoard(t *testing.T, check func(*testing.T, written)) {
+	for _, b := range boards {
+		t.Run(b.name, func(t *testing.T) {
+			var w written
+			if err := json.Unmarshal(read(t, b.path()), &w); err != nil || len(w.Panels) == 0 {
+				t.Fatalf("%d panels: %v", len(w.Panels), err)
+			}
+			check(t, w)
+		})
+	}
+}
+
+func TestTheJSONIsCurrent(t *testing.T) {
+	for _, b := range boards {
+		if want, err := b.json(); err != nil || !bytes.Equal(read(t, b.path()), want) {
+			t.Errorf("%s is out of date: run `make dashboards` (%v)", b.path(), err)
+		}
+	}
+	if files, _ := filepath.Glob("dashboards/*"); len(files) != len(boards) {
+		t.Errorf("%d dashboards, but the files are %v", len(boards), files)
+	}
+}
+
+func TestPanelsAreDescribedAndDoNotOverlap(t *testing.T) {
+	eachBoard(t, func(t *testing.T, w written) {
+		var taken []image.Rectangle
+		for _, p := range w.Panels {
+			if p.Title == "" || p.Description == "" || p.FieldConfig.Defaults.Unit == "" || len(p.Targets) == 0 {
+				t.Errorf("%q lacks a title, description, unit or query", p.Title)
+			}
+			at := image.Rect(p.GridPos.X, p.GridPos.Y, p.GridPos.X+p.GridPos.W, p.GridPos.Y+p.GridPos.H)
+			if at.Empty() || at.Max.X > 24 {
+				t.Errorf("%q is off the grid, at %v", p.Title, at)
+			}
+			for _, other := range taken {
+				if at.Overlaps(other) {
+					t.Errorf("%q at %v overlaps the panel at %v", p.Title, at, other)
+				}
+			}
+			taken = append(taken, at)
+		}
+	})
+}
+
+func TestEverythingUsesTheProvisionedDataSource(t *testing.T) {
+	var provisioned struct {
+		Datasources [1]struct {
+			UID  string
+			Data map[string]string `yaml:"jsonData"`
+		}
+	}
+	var prometheus struct{ Global map[string]string }
+	if err := yaml.Unmarshal(read(t, "provisioning/datasources/prometheus.yml"), &provisioned); err != nil {
+		t.Fatal(err)
+	}
+	if err := yaml.Unmarshal(read(t, "../deploy/prometheus/prometheus.yml"), &prometheus); err != nil {
+		t.Fatal(err)
+	}
+	want := provisioned.Datasources[0]
+	if told, actual := want.Data["timeInterval"], prometheus.Global["scrape_interval"]; told == "" || told != actual {
+		t.Errorf("Grafana is told that scrapes are %q apart, and they are %q", told, actual)
+	}
+	eachBoard(t, func(t *testing.T, w written) {
+		var used []string
+		for _, item := range append(w.Annotations.List, w.Templating.List...) {
+			used = append(used, item.Datasource.UID)
+		}
+		for _, p := range w.Panels {
+			used = append(used, p.Datasource.UID)
+			for _, target := range p.Targets {
+				used = append(used, target.Datasource.UID)
+				if strings.Contains(target.Expr, "$service") && len(w.Templating.List) == 0 {
+					t.Errorf("%q uses a variable that its dashboard lacks", p.Title)
+				}
+			}
+		}
+		for _, uid := range used {
+			if uid != want.UID {
+				t.Errorf("data source %q is not provisioned", uid)
+			}
+		}
+	})
+}
