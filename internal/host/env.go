@@ -48,9 +48,14 @@ type Env struct {
 	figures  map[string]func() float64
 }
 
-// Go runs job in the background, from the end of Start until the last request has been drained.
-// An error from it stops the process.
-func (e *Env) Go(job func(context.Context) error) { e.jobs = append(e.jobs, job) }
+// Go runs job in the background, from when the rules and faults are in force until the last request
+// has been drained. An error from it stops the process.
+func (e *Env) Go(job func(context.Context) error) {
+	e.jobs = append(e.jobs, func(ctx context.Context) error {
+		e.live.loading.Wait()
+		return job(ctx)
+	})
+}
 
 // Loop runs step in the background: at the start, after each pause of every, when woken, and
 // again at once for as long as it reports that there is more to do. wake never blocks.

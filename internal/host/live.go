@@ -48,6 +48,7 @@ type Version struct {
 // live is what an operator changes while the shop runs.
 type live struct {
 	current, canary atomic.Pointer[Version]
+	loading         sync.WaitGroup
 
 	mu        sync.Mutex // held while listeners run
 	listeners []func()
@@ -121,9 +122,15 @@ func (e *Env) follow() error {
 }
 
 func (e *Env) watch(bucket string, set func(map[string]bus.Entry)) {
-	loaded := e.Starting()
+	ready := e.Starting()
+	e.live.loading.Add(1)
+	loaded := sync.OnceFunc(func() {
+		e.live.loading.Done()
+		ready()
+	})
 	time.AfterFunc(firstLoad*time.Duration(e.Config.Slack), loaded)
-	e.Go(func(ctx context.Context) error {
+	e.jobs = append(e.jobs, func(ctx context.Context) error {
+		defer loaded()
 		return e.Bus.Watch(ctx, bucket, func(entries map[string]bus.Entry) {
 			set(entries)
 			e.changed()
