@@ -205,7 +205,7 @@ func TestWaitingKeysTakeTurns(t *testing.T) {
 	withLanes(t, c, func(t *testing.T, r *rig) {
 		r.Pin(map[string]lanes.Lane{"a": lanes.Slow, "b": lanes.Slow, "c": lanes.Slow})
 		var served string
-		for _, key := range strings.Split("aaaabbcc", "") {
+		for key := range strings.SplitSeq("aaaabbcc", "") {
 			r.calls.Go(func() {
 				_ = r.Do(r.ctx, key, func(ctx context.Context) error { served += key; return takes(time.Second)(ctx) })
 			})

@@ -17,7 +17,7 @@ import (
 // Service is the partners service. Run one replica: the SMS quota is counted in memory.
 var Service = host.Service{
 	Name:         api.Partners,
-	Start:        start,
+	Start:        func(env *host.Env) error { return new(service).start(env) },
 	Dependencies: []host.Dependency{reads, writes},
 	FaultTargets: faultTargets(),
 }
@@ -28,14 +28,14 @@ type service struct {
 	quota  *ratelimit.Limiter
 }
 
-func start(env *host.Env) error {
+func (s *service) start(env *host.Env) error {
 	quota, err := ratelimit.New("partners/sms", smsQuota)
 	if err != nil {
 		return err
 	}
 	env.Metrics.MustRegister(quota)
 	database := env.DB(host.Database{Schemas: []db.Schema{schema}, Reads: reads, Writes: writes})
-	s := &service{store: store{database}, faults: env.Faults, quota: quota}
+	s.store, s.faults, s.quota = store{database}, env.Faults, quota
 
 	rpc.Handle(env.Calls, api.Charge, s.channel(charge.request))
 	rpc.Handle(env.Calls, api.QueryCharge, s.channel(charge.query))
