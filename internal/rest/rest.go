@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humachi"
@@ -28,7 +30,17 @@ func New(router chi.Router, title string) huma.API {
 	config.SchemasPath = ""  // Replies carry no $schema link,
 	config.CreateHooks = nil // which this would add.
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"bearer": {Type: "http", Scheme: "bearer"}}
+	strict := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshalUTF8}
+	config.Formats = map[string]huma.Format{"application/json": strict, "json": strict}
 	return humachi.New(router, config)
+}
+
+// unmarshalUTF8 refuses the bytes that encoding/json would silently replace.
+func unmarshalUTF8(body []byte, into any) error {
+	if !utf8.Valid(body) {
+		return errors.New("not UTF-8 text")
+	}
+	return huma.DefaultJSONFormat.Unmarshal(body, into)
 }
 
 // Problem is what a client is told about err, which is not nil. Whatever is not an answer is a 503 that
@@ -61,6 +73,9 @@ func newError(status int, message string, errs ...error) huma.StatusError {
 	}
 	if len(causes) > 0 {
 		message = strings.Join(causes, "; ")
+	}
+	if status == http.StatusBadRequest { // A body that cannot be parsed is invalid input like any other.
+		status = int(api.Invalid)
 	}
 	return api.Errorf(api.Kind(status), "%s", message)
 }

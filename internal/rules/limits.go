@@ -121,7 +121,7 @@ func (l *Limit) parseKey(text string) (Key, bool) {
 	text = strings.ToLower(text)
 	if name, ok := strings.CutPrefix(text, "header."); ok {
 		l.Header = textproto.CanonicalMIMEHeaderKey(name)
-		return KeyHeader, headerName.MatchString(name)
+		return KeyHeader, headerName.MatchString(name) && name != "host" // which net/http takes out of the headers
 	}
 	return Key(text), Key(text) == KeyIP || keyed[Key(text)] != nil
 }

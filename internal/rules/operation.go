@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/watertight-shop/watertight/internal/api"
 )
 
 // Operation is something that a customer can ask of the shop. A page and its API twin are one operation.
@@ -79,7 +81,7 @@ func CanonicalQuery(query string) string {
 }
 
 // CanonicalPhone returns the digits of a phone number, which may be written with +, spaces, hyphens,
-// dots and brackets. It reports whether there are 7 to 15 of them, and nothing else.
+// dots and brackets. It reports whether they make a phone number.
 func CanonicalPhone(phone string) (digits string, ok bool) {
 	digits = strings.Map(func(r rune) rune {
 		if strings.ContainsRune("+ -.()", r) {
@@ -87,7 +89,7 @@ func CanonicalPhone(phone string) (digits string, ok bool) {
 		}
 		return r
 	}, phone)
-	return digits, len(digits) >= 7 && len(digits) <= 15 && strings.Trim(digits, "0123456789") == ""
+	return digits, api.CodeRequest{Phone: digits}.Validate() == nil
 }
 
 // CanonicalAddress returns the key of a client's address. One IPv6 client owns a whole /64, so that is its key.

@@ -1,0 +1,115 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rules"
+)
+
+// SearchView is the result of a search, best match first.
+type SearchView struct {
+	Products []api.Product `json:"products"`
+	Degraded Degraded      `json:"degraded" doc:"Any of search, bestsellers and cached."`
+}
+
+func (v SearchView) cached() SearchView {
+	v.Degraded = v.Degraded.and(degradedCached)
+	return v
+}
+
+// search finds products. Every spelling of a query gets the same page.
+func (s *service) search(ctx context.Context, v visitor, typed string) (*page[SearchView], error) {
+	if strings.TrimSpace(typed) == "" {
+		return nil, api.Errorf(api.Invalid, "q must say what to search for")
+	}
+	if err := checkText("q", typed, api.MaxQuery); err != nil {
+		return nil, err
+	}
+	query := rules.CanonicalQuery(typed)
+	ctx, pass, err := s.admit(ctx, request{visitor: v, operation: rules.OpSearch, query: query})
+	if err != nil {
+		return nil, err
+	}
+	defer pass.leave()
+
+	find := func(ctx context.Context) (*page[SearchView], error) {
+		view, err := s.call.search(ctx, api.SearchRequest{Query: query, Limit: searchResults})
+		return &page[SearchView]{view: view}, err
+	}
+	switch {
+	case query == "": // only punctuation
+		return &page[SearchView]{view: SearchView{Products: []api.Product{}, Degraded: Degraded{}}}, nil
+	case !pass.copyOnly:
+		return find(ctx)
+	}
+	p, err := pass.searches.get(ctx, query, find)
+	if err != nil {
+		return nil, err
+	}
+	return p.cached(), nil
+}
+
+// ProductList is a page of the catalogue.
+type ProductList struct {
+	Products []api.Product `json:"products"`
+	Next     string        `json:"next,omitempty" doc:"The cursor of the next page. The last page has none."`
+}
+
+// products lists the catalogue, or one category of it. A limit of zero means pageSize.
+func (s *service) products(ctx context.Context, v visitor, r api.ProductsRequest) (ProductList, error) {
+	if r.Category != "" && !slices.Contains(api.Categories, r.Category) {
+		return ProductList{}, api.Errorf(api.Invalid, "category must be one of %s", strings.Join(api.Categories, ", "))
+	}
+	if err := checkPage(&r.PageRequest); err != nil {
+		return ProductList{}, err
+	}
+	ctx, pass, err := s.admit(ctx, request{visitor: v, operation: rules.OpProducts})
+	if err != nil {
+		return ProductList{}, err
+	}
+	defer pass.leave()
+	list, err := s.call.listProducts(ctx, r)
+	return ProductList{Products: orEmpty(list.Items), Next: list.Next}, err
+}
+
+// review adds a customer's review to a product.
+func (s *service) review(ctx context.Context, v visitor, id api.ProductID, rating int, text string) error {
+	review := api.NewReview{ID: rand.Text(), Product: id, Rating: rating, Text: text} // The id makes a retry harmless.
+	if err := review.Validate(); err != nil {
+		return err
+	}
+	ctx, pass, err := s.admit(ctx, request{visitor: v, operation: rules.OpReview, products: []api.ProductID{id}})
+	if err != nil {
+		return err
+	}
+	defer pass.leave()
+	if _, err := s.call.addReview(ctx, review); err != nil {
+		return err
+	}
+	s.productChanged(ctx, api.Product{ID: id}) // The writer's next page may come sooner than the event.
+	return nil
+}
+
+// checkPage bounds a page, and gives it the usual size if it has none.
+func checkPage(r *api.PageRequest) error {
+	if r.Limit = cmp.Or(r.Limit, pageSize); r.Limit < 1 || r.Limit > maxPageSize {
+		return api.Errorf(api.Invalid, "limit must be 1 to %d, not %d", maxPageSize, r.Limit)
+	}
+	return checkText("cursor", r.Cursor, maxCursor)
+}
+
+func checkText(name, text string, most int) error {
+	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return api.Errorf(api.Invalid, "%s must be UTF-8 without NUL characters", name)
+	}
+	if n := utf8.RuneCountInString(text); n > most {
+		return api.Errorf(api.Invalid, "%s may have %d characters, not %d", name, most, n)
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+)
+
+// Degraded names the parts of a reply that were left out, replaced or served stale. It is never null.
+type Degraded []string
+
+// The names in Degraded.
+const (
+	degradedProduct         = "product" // the last known, because the catalog did not answer
+	degradedStock           = "stock"
+	degradedAds             = "ads"
+	degradedRecommendations = "recommendations"
+	degradedReviews         = "reviews"
+	degradedSearch          = "search"      // not from the index just now
+	degradedBestsellers     = "bestsellers" // and not results at all
+	degradedOrders          = "orders"      // some may be missing
+	degradedCached          = "cached"      // a recent copy, because a limit was reached
+)
+
+func (d Degraded) and(name string) Degraded { return append(slices.Clip(d), name) }
+
+// page is a view that many requests may share, so none may change it. Each form of it is encoded once, when first wanted.
+type page[V interface{ cached() V }] struct {
+	view       V
+	json, html lazy[*encoded]
+	marked     lazy[*page[V]]
+}
+
+// cached returns the page as it is served to a request that is over its limit.
+func (p *page[V]) cached() *page[V] {
+	return p.marked.get(func() *page[V] { return &page[V]{view: p.view.cached()} })
+}
+
+func (p *page[V]) writeJSON(w http.ResponseWriter) {
+	p.json.get(func() *encoded { return newEncoded("application/json", mustJSON(p.view)) }).write(w, http.StatusOK)
+}
+
+// lazy is a value that is made on first use.
+type lazy[T any] struct {
+	once  sync.Once
+	value T
+}
+
+func (l *lazy[T]) get(build func() T) T {
+	l.once.Do(func() { l.value = build() })
+	return l.value
+}
+
+// encoded is a body with its headers, which can be written any number of times with no allocation.
+type encoded struct {
+	contentType, length []string
+	body                []byte
+}
+
+func newEncoded(contentType string, body []byte) *encoded {
+	return &encoded{contentType: []string{contentType}, length: []string{strconv.Itoa(len(body))}, body: body}
+}
+
+func (e *encoded) write(w http.ResponseWriter, status int) {
+	header := w.Header()
+	header["Content-Type"], header["Content-Length"] = e.contentType, e.length
+	w.WriteHeader(status)
+	w.Write(e.body)
+}
+
+func mustJSON[T any](value T) []byte {
+	body, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // Only a wrongly declared wire type cannot be encoded.
+	}
+	return body
+}
+
+// orEmpty keeps a list from being null in JSON.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

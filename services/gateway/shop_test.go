@@ -1,0 +1,148 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/host/hosttest"
+)
+
+// shop is a real gateway in front of fake services. Its rules start with no limits and the level at 0.
+type shop struct {
+	*hosttest.Shop
+	t       *testing.T
+	gateway *hosttest.Replica
+	price   atomic.Int64 // of every product
+	orders  atomic.Int64 // that reached the order service
+}
+
+const missingProduct = 99999
+
+func newShop(t *testing.T, configure ...func(*hosttest.Shop)) *shop {
+	t.Parallel()
+	s := &shop{Shop: hosttest.New(t), t: t}
+	s.price.Store(1000)
+	s.fakeBrowsing()
+	hosttest.Fake(s.Shop, api.PlaceOrder, func(_ context.Context, o api.NewOrder) (api.OrderView, error) {
+		s.orders.Add(1)
+		return api.OrderView{ID: api.OrderID(o.Key), State: api.OrderPaying, TotalCents: s.price.Load()}, nil
+	})
+	answer(s, api.CancelOrder, api.OrderView{State: api.OrderCancelled})
+	answer(s, api.ChangeAddress, api.OrderView{State: api.OrderPaid})
+	answer(s, api.SendCode, api.None{})
+	answer(s, api.VerifyCode, api.None{})
+	for _, c := range configure {
+		c(s.Shop)
+	}
+	s.gateway = s.Start(Service)
+	s.limit("")
+	return s
+}
+
+func (s *shop) fakeBrowsing() {
+	hosttest.Fake(s.Shop, api.GetProduct, func(_ context.Context, id api.ProductID) (api.ProductDetail, error) {
+		if id == missingProduct {
+			return api.ProductDetail{}, api.Errorf(api.NotFound, "there is no product %d", id)
+		}
+		product := api.Product{ID: id, Name: "Kettle", PriceCents: s.price.Load()}
+		return api.ProductDetail{Product: product, Reviews: []api.Review{{Rating: 5}}}, nil
+	})
+	hosttest.Fake(s.Shop, api.SearchProducts, func(_ context.Context, r api.SearchRequest) ([]api.Product, error) {
+		return []api.Product{{ID: 10002, Name: r.Query}}, nil
+	})
+	answer(s, api.ListProducts, api.Page[api.Product]{Items: []api.Product{{ID: 10001}}, Next: "10001"})
+	answer(s, api.AddReview, api.None{})
+	answer(s, api.FreeStock, 7)
+	answer(s, api.GetAds, []api.Ad{{Headline: "Live"}})
+	answer(s, api.Recommend, []api.Product{{ID: 10003, Name: "Similar"}})
+	answer(s, api.Bestsellers, []api.Product{{ID: 10004, Name: "Bestseller"}})
+}
+
+func answer[Req, Resp any](s *shop, endpoint api.Endpoint[Req, Resp], resp Resp) {
+	hosttest.Fake(s.Shop, endpoint, func(context.Context, Req) (Resp, error) { return resp, nil })
+}
+
+func refuse[Req, Resp any](s *shop, endpoint api.Endpoint[Req, Resp], kind api.Kind) {
+	hosttest.Fake(s.Shop, endpoint, func(context.Context, Req) (none Resp, _ error) { return none, api.Errorf(kind, "no") })
+}
+
+// limit puts exactly these limits in force, written as the inside of a YAML list.
+func (s *shop) limit(limits string) { s.SetRules("degrade: {level: 0}\nlimits: [" + limits + "]") }
+
+type response struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// do sends a request such as "GET /products", with headers such as "Name: value". It may be called from any goroutine.
+func (s *shop) do(request, body string, headers ...string) response {
+	method, path, _ := strings.Cut(request, " ")
+	req, err := http.NewRequestWithContext(s.t.Context(), method, s.gateway.PublicURL+"/api/v1"+path, strings.NewReader(body))
+	if err != nil {
+		return response{body: err.Error()}
+	}
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		req.Header.Add(name, value)
+	}
+	resp, err := new(http.Client).Do(req)
+	if err != nil {
+		return response{body: err.Error()}
+	}
+	defer resp.Body.Close()
+	text, _ := io.ReadAll(resp.Body)
+	return response{resp.StatusCode, resp.Header, string(text)}
+}
+
+func (s *shop) expect(status int, request, body string, headers ...string) response {
+	s.t.Helper()
+	r := s.do(request, body, headers...)
+	if r.status != status {
+		s.t.Fatalf("%.80s: got %d %s, want %d", request, r.status, r.body, status)
+	}
+	return r
+}
+
+func decode[T any](t *testing.T, r response) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(r.body), &value); err != nil {
+		t.Fatalf("%v in %s", err, r.body)
+	}
+	return value
+}
+
+func (s *shop) page(id int) ProductView {
+	s.t.Helper()
+	return decode[ProductView](s.t, s.expect(200, fmt.Sprint("GET /products/", id), ""))
+}
+
+// guest returns a new customer's Authorization header.
+func (s *shop) guest() string {
+	return "Authorization: Bearer " + decode[Token](s.t, s.expect(201, "POST /guests", "")).Token
+}
+
+func (s *shop) order(customer string, products ...int) response {
+	var items []string
+	for _, id := range products {
+		items = append(items, fmt.Sprintf(`{"product_id":%d,"quantity":1}`, id))
+	}
+	return s.do("POST /orders", `{"items":[`+strings.Join(items, ",")+`],"address":"1 Quay"}`, customer, "Idempotency-Key: k")
+}
+
+func (s *shop) traffic() api.Traffic { return hosttest.MustCall(s.Shop, api.GetTraffic, api.None{}) }
+
+// want compares values by how they print.
+func want[T any](t *testing.T, what string, got T, want string) {
+	t.Helper()
+	if fmt.Sprint(got) != want {
+		t.Errorf("%s: got %v, want %s", what, got, want)
+	}
+}

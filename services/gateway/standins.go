@@ -1,0 +1,79 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/pkg/shed"
+)
+
+// Each call that has a fallback is bound to two functions here: one for its reply, and one for when there is none.
+
+func live[Req, T any](_ Req, value T) part[T] { return part[T]{value: value} }
+
+func (s *service) rememberProduct(id api.ProductID, detail api.ProductDetail) part[api.ProductDetail] {
+	s.lastProducts.Set(id, detail)
+	return live(id, detail)
+}
+
+func (s *service) lastKnownProduct(_ context.Context, id api.ProductID) (part[api.ProductDetail], error) {
+	detail, ok := s.lastProducts.GetIfPresent(id)
+	if !ok {
+		return part[api.ProductDetail]{}, api.Errorf(api.Unavailable, "catalog is unavailable")
+	}
+	return part[api.ProductDetail]{value: detail, degraded: true}, nil
+}
+
+func knownStock(id api.ProductID, free int64) part[*int64] { return live(id, &free) }
+
+func unknownStock(context.Context, api.ProductID) (part[*int64], error) {
+	return part[*int64]{degraded: true}, nil
+}
+
+func houseAdsInstead(context.Context, string) (part[[]api.Ad], error) {
+	return part[[]api.Ad]{value: houseAds, degraded: true}, nil
+}
+
+func (s *service) rememberSearch(r api.SearchRequest, found []api.Product) SearchView {
+	s.lastSearches.Set(r.Query, found)
+	return SearchView{Products: orEmpty(found), Degraded: Degraded{}}
+}
+
+func (s *service) lastKnownSearch(_ context.Context, r api.SearchRequest) (SearchView, error) {
+	if found, ok := s.lastSearches.GetIfPresent(r.Query); ok {
+		return SearchView{Products: orEmpty(found), Degraded: Degraded{degradedSearch}}, nil
+	}
+	return SearchView{Products: s.knownBestsellers(), Degraded: Degraded{degradedSearch, degradedBestsellers}}, nil
+}
+
+func (s *service) bestsellersInstead(_ context.Context, id api.ProductID) (part[[]api.Product], error) {
+	const most = 4 // one row of a page
+	others := slices.DeleteFunc(slices.Clone(s.knownBestsellers()), func(p api.Product) bool { return p.ID == id })
+	return part[[]api.Product]{value: others[:min(most, len(others))], degraded: true}, nil
+}
+
+// ranking is the bestsellers as last fetched. A fallback that fetched them when needed would call a service that is down.
+type ranking struct {
+	products []api.Product
+	fetched  time.Time
+}
+
+// knownBestsellers is empty until recommendation has answered once. The caller must not change it.
+func (s *service) knownBestsellers() []api.Product {
+	if r := s.bestsellers.Load(); r != nil {
+		return r.products
+	}
+	return []api.Product{}
+}
+
+func (s *service) refreshBestsellers(ctx context.Context) (more bool) {
+	if r := s.bestsellers.Load(); r != nil && time.Since(r.fetched) < bestsellersAge {
+		return false
+	}
+	if products, err := s.call.bestsellers(shed.With(ctx, shed.Extra), api.None{}); err == nil && len(products) > 0 {
+		s.bestsellers.Store(&ranking{products: products, fetched: time.Now()})
+	}
+	return false
+}
