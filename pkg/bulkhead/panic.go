@@ -10,7 +10,7 @@ import (
 // ErrPanic means that the work panicked. The value and the stack are in the log.
 var ErrPanic = errors.New("panic")
 
-// Recover, when deferred, stops a panic, logs it and sets *err to [ErrPanic]. Work that
+// Recover stops a panic, logs it and sets *err to [ErrPanic]; defer it. Work that
 // runs on a goroutine of its own needs this: no recovery further out can reach it.
 func Recover(ctx context.Context, err *error) {
 	if v := recover(); v != nil {

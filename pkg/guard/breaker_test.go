@@ -83,8 +83,8 @@ func TestHalfOpenAdmitsItsProbesAndClosesWhenAllSucceed(t *testing.T) {
 		g, _ := guard.New("test", guard.Policy{Deadline: time.Minute, Breaker: guard.Breaker{Failures: 1, OpenFor: rest, Probes: 3}},
 			func(_ context.Context, e guard.Event) { told = append(told, e.Kind) })
 		trip(t, g)
-		for i := range time.Duration(3) {
-			begin(t.Context(), g, after((i+1)*time.Second, nil))
+		for i := range 3 {
+			begin(t.Context(), g, after(time.Duration(i+1)*time.Second, nil))
 		}
 		expect(t, g, healthy, guard.ErrOpen)
 		time.Sleep(2 * time.Second)

@@ -43,10 +43,10 @@ func after(d time.Duration, err error) callee {
 }
 
 var (
-	healthy        = after(0, nil)
-	broken         = after(0, errDown)
-	hung           = after(math.MaxInt64/2, nil)
-	buggy   callee = func(context.Context) (string, error) { panic("a bug") }
+	healthy = after(0, nil)
+	broken  = after(0, errDown)
+	hung    = after(math.MaxInt64/2, nil)
+	buggy   = func(context.Context) (string, error) { panic("a bug") }
 )
 
 // inTurn is a callee that acts as each of the given ones in turn, and then as the last.
