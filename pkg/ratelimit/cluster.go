@@ -144,6 +144,9 @@ func (c *Cluster) exchange(ctx context.Context) (ok bool) {
 	limiters := c.dirty
 	c.dirty = nil
 	c.mu.Unlock()
+	if len(limiters) == 0 {
+		return !c.Alone() // nothing to send, and so nothing learned about Redis
+	}
 
 	reports := make([]report, len(limiters))
 	for i, l := range limiters {
