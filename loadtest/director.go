@@ -22,6 +22,7 @@ type director struct {
 	random   *rand.Rand
 	queue    chan func(context.Context) error
 	failed   chan error
+	replicas map[string]string // the shop's own name for each numbered replica
 
 	// What there is to undo. Only work touches these while it runs.
 	faults      map[string]Fault
@@ -36,7 +37,7 @@ type cue struct {
 
 func newDirector(o *operator.Client, seed int) *director {
 	return &director{
-		operator: o, random: rand.New(rand.NewPCG(uint64(seed), 0)), faults: map[string]Fault{},
+		operator: o, random: rand.New(rand.NewPCG(uint64(seed), 0)), faults: map[string]Fault{}, replicas: map[string]string{},
 		queue: make(chan func(context.Context) error, 2*maxFaults), failed: make(chan error, 1),
 	}
 }
@@ -73,7 +74,15 @@ func (d *director) checkTargets(ctx context.Context, names []string) error {
 	if err != nil {
 		return fmt.Errorf("list the fault targets: %w", err)
 	}
+	status, err := d.operator.Status(ctx)
+	if err != nil {
+		return fmt.Errorf("list the replicas: %w", err)
+	}
 	known := slices.Concat(targets.Targets, targets.Protections)
+	for name, r := range numbered(status) {
+		d.replicas[name] = string(r.Service) + "." + r.Status.Replica
+		known = append(known, name)
+	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("the shop has no fault target or protection %q%s", name, suggest(name, known))
@@ -90,6 +99,7 @@ func suggest(name string, known []string) string {
 		return ""
 	}
 	slices.Sort(alike)
+	alike = slices.Compact(alike)
 	slices.SortStableFunc(alike, func(a, b string) int { return cmp.Compare(shared(b, name), shared(a, name)) })
 	return "; did you mean " + yamlfile.Or(alike[:min(len(alike), 6)]) + "?"
 }
@@ -126,6 +136,7 @@ func (d *director) applyRules(ctx context.Context, rules []byte, canary float64)
 }
 
 func (d *director) inject(ctx context.Context, f Fault, restOfStage time.Duration) error {
+	f.Target = cmp.Or(d.replicas[f.Target], f.Target)
 	d.faults[f.Target] = f // before the call, whose reply may be lost
 	f.For = min(cmp.Or(f.For, api.Duration(restOfStage)), api.Duration(maxFault))
 	if _, err := d.operator.SetFault(ctx, f.Target, f.FaultRequest); err != nil {

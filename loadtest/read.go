@@ -47,7 +47,7 @@ func Read(name string, top yamlfile.Value, further yamlfile.Fields) (*Scenario, 
 		"timeout":  yamlfile.Duration(&s.Timeout, time.Millisecond, time.Minute),
 		"patience": yamlfile.Duration(&s.Patience, time.Second, 2*time.Minute),
 		"seed":     yamlfile.Int(&s.Seed, 0, math.MaxInt32),
-		"audit":    yamlfile.Scalar(&s.Audit, "true or false", parseBool),
+		"audit":    BoolInto(&s.Audit),
 		"traffic":  s.readTraffic,
 	}
 	maps.Copy(fields, further)
@@ -208,9 +208,12 @@ func nameInto(into *string) yamlfile.Decoder {
 	})
 }
 
-func parseBool(text string) (value, ok bool) {
-	value, ok = map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(text)]
-	return value, ok
+// BoolInto reads true or false.
+func BoolInto(into *bool) yamlfile.Decoder {
+	return yamlfile.Scalar(into, "true or false", func(text string) (value, ok bool) {
+		value, ok = map[string]bool{"true": true, "yes": true, "false": false, "no": false}[strings.ToLower(text)]
+		return value, ok
+	})
 }
 
 func parseProduct(text string) (api.ProductID, bool) {

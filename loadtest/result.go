@@ -92,20 +92,25 @@ func (r *run) result(audit *Audit, interrupted bool) *Result {
 	recording := r.recording
 	result := &Result{
 		Name: r.scenario.Name, Interrupted: interrupted, Seconds: recording.End().Seconds(), Capacity: recording.Capacity,
-		Thresholds: []Judgement{}, Readings: []Finding{}, Generator: r.generator(), Audit: audit,
+		Thresholds: r.judge(), Readings: []Finding{}, Generator: r.generator(), Audit: audit,
 		Examples: slices.Sorted(maps.Values(r.examples.first)), Recording: recording,
 	}
 	for _, series := range r.scenario.series() {
 		result.Steps = append(result.Steps, sumUp(recording, series))
-	}
-	for _, t := range r.scenario.Thresholds {
-		result.Thresholds = append(result.Thresholds, Judgement{t.Label, t.Text, t.Of(recording)})
 	}
 	for _, reading := range r.scenario.Show {
 		result.Readings = append(result.Readings, Finding{reading.Label, reading.Text, reading.Of(recording)})
 	}
 	result.Passed = !interrupted && AllHold(result.Thresholds) && (audit == nil || audit.Clean())
 	return result
+}
+
+func (r *run) judge() []Judgement {
+	judgements := []Judgement{}
+	for _, t := range r.scenario.Thresholds {
+		judgements = append(judgements, Judgement{t.Label, t.Text, t.Of(r.recording)})
+	}
+	return judgements
 }
 
 func (r *run) generator() Generator {

@@ -114,6 +114,11 @@ func (r *run) hangUp() {
 func (r *run) now() time.Duration { return time.Since(r.began) }
 
 func (r *run) prepare(ctx context.Context, shop Shop) (err error) {
+	if r.scenario.NeedsOperator() { // A wrong token should not wait for the audit to be noticed.
+		if _, err := r.operator.Rules(ctx); err != nil {
+			return fmt.Errorf("call the operator API: %w", err)
+		}
+	}
 	if r.products, err = countProducts(ctx, r.groups[0].client); err != nil {
 		return err
 	}
@@ -234,7 +239,7 @@ func (r *run) attend(ctx context.Context, spec Stage, end *atomic.Int64) error {
 		if now >= stage.To {
 			return nil
 		}
-		if err := r.director.failure(); err != nil || ctx.Err() != nil || r.reached(spec.Until, now) {
+		if err := r.director.failure(); err != nil || ctx.Err() != nil || r.done(spec, now) {
 			end.Store(int64(now))
 			r.recording.Cut(now)
 			r.director.endStage()
@@ -246,14 +251,15 @@ func (r *run) attend(ctx context.Context, spec Stage, end *atomic.Int64) error {
 	}
 }
 
-// reached looks only at what was due long enough ago to have met its deadline or missed it.
-func (r *run) reached(moment string, now time.Duration) bool {
-	if moment == "" {
-		return false
-	}
+// done reports whether a stage has got what it was waiting for.
+func (r *run) done(spec Stage, now time.Duration) bool {
 	r.recording.Samples = r.watcher.samples()
-	_, ok := r.scenario.Moments[moment].Find(r.recording, now-min(r.scenario.Deadline, time.Second))
-	return ok
+	if spec.UntilPassing {
+		return AllHold(r.judge())
+	}
+	// Only what was due long enough ago has met its deadline or missed it.
+	_, reached := r.scenario.Moments[spec.Until].Find(r.recording, now-min(r.scenario.Deadline, time.Second))
+	return reached
 }
 
 func (r *run) offered(now time.Duration) (rate float64) {

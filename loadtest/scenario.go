@@ -109,6 +109,8 @@ type Stage struct {
 	Length time.Duration
 	// Until names a moment that ends the stage early.
 	Until string
+	// UntilPassing ends it as soon as every threshold holds, for runs that only count.
+	UntilPassing bool
 	// Load changes the level of the groups that it names.
 	Load map[string]Level
 
@@ -148,6 +150,16 @@ func (s *Scenario) Length() (total time.Duration) {
 		total += stage.Length
 	}
 	return total
+}
+
+// NeedsOperator reports whether the scenario does more than a customer could.
+func (s *Scenario) NeedsOperator() bool {
+	acts := func(stage Stage) bool {
+		return len(stage.Faults)+len(stage.RandomFaults)+len(stage.Rules)+stage.Campaign > 0
+	}
+	readsPhones := func(series measure.Series) bool { return series.Step == string(stepCode) }
+	return s.Audit || len(s.Setup.Rules)+len(s.Setup.Stock)+len(s.figures()) > 0 ||
+		slices.ContainsFunc(s.Stages, acts) || slices.ContainsFunc(s.series(), readsPhones)
 }
 
 // levels returns every level that a group is given.

@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -63,7 +64,7 @@ func (w *watcher) sample(ctx context.Context, began time.Time) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if status, err := w.operator.Status(ctx); err == nil {
+	if status, err := w.operator.Status(ctx); err == nil && !slices.ContainsFunc(status.Replicas, neverSeen) {
 		w.keep(time.Since(began), w.figures(status))
 	}
 }
@@ -81,6 +82,24 @@ func (w *watcher) samples() []measure.Sample {
 	return slices.Clip(w.taken)
 }
 
+// neverSeen is true of a replica that is down after the console has restarted. Its counts are missing, not zero.
+func neverSeen(r api.ReplicaStatus) bool { return r.Seen.IsZero() }
+
+// numbered names the replicas search.1, search.2 and so on in order of their own names,
+// which in a container are not known when a scenario is written.
+func numbered(shop api.ShopStatus) map[string]api.ReplicaStatus {
+	replicas := slices.DeleteFunc(shop.Replicas, neverSeen)
+	slices.SortFunc(replicas, func(a, b api.ReplicaStatus) int {
+		return cmp.Or(cmp.Compare(len(a.Status.Replica), len(b.Status.Replica)), cmp.Compare(a.Status.Replica, b.Status.Replica))
+	})
+	named, count := map[string]api.ReplicaStatus{}, map[api.Service]int{}
+	for _, r := range replicas {
+		count[r.Service]++
+		named[fmt.Sprint(r.Service, ".", count[r.Service])] = r
+	}
+	return named
+}
+
 var breakerStates = map[string]float64{"closed": 0, "half-open": 1, "open": 2}
 
 // figures flattens a status. Each figure of a replica counts for search.2:NAME, search:NAME and shop:NAME,
@@ -94,9 +113,8 @@ func (w *watcher) figures(shop api.ShopStatus) map[string]float64 {
 			}
 		}
 	}
-	for _, r := range shop.Replicas {
+	for replica, r := range numbered(shop) {
 		s := r.Status
-		replica := string(r.Service) + "." + s.Replica
 		if before, seen := w.started[replica]; seen && !s.Started.Equal(before) {
 			w.restarts[replica]++
 		}
@@ -104,7 +122,7 @@ func (w *watcher) figures(shop api.ShopStatus) map[string]float64 {
 		owners := []string{"shop", string(r.Service), replica}
 		add(s.Figures, owners...)
 		add(map[string]float64{
-			"requests": float64(s.Requests.Total), "refused": float64(s.Requests.Refused), "failed": float64(s.Requests.Failed),
+			"refused": float64(s.Requests.Refused), "failed": float64(s.Requests.Failed),
 			"request_seconds": s.Requests.Seconds, "restarts": w.restarts[replica], "problems": float64(len(s.Problems)),
 		}, owners...)
 		for _, d := range s.Dependencies {

@@ -52,6 +52,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		upCommand(),
 		serveCommand(),
+		loadCommand(),
+		drillCommand(),
 		faultCommand(),
 		rulesCommand(),
 		auditCommand(),

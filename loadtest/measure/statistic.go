@@ -20,7 +20,7 @@ var (
 	Waited = []Outcome{Good, Degraded, Stale, Late, TimedOut}
 )
 
-const statisticForms = "answered, goodput, peak, rate, sent, p50, p90, p99, p999 or max, " +
+const statisticForms = "answered, served, goodput, peak, rate, sent, p50, p90, p99, p999 or max, " +
 	"or an outcome such as refused, alone or as in refused-count, refused-rate and refused-p99"
 
 var percentiles = map[string]float64{"p50": 50, "p90": 90, "p99": 99, "p999": 99.9, "max": 100}
@@ -40,6 +40,9 @@ func parseStatistic(name string) (statistic, bool) {
 	}
 	if suffix, ok := strings.CutPrefix(name, "answered"); ok {
 		return ofOutcomes(suffix, Answered)
+	}
+	if suffix, ok := strings.CutPrefix(name, "served"); ok { // correctly, however late
+		return ofOutcomes(suffix, []Outcome{Good, Degraded, Stale, Late})
 	}
 	for o, outcome := range Outcomes {
 		if suffix, ok := strings.CutPrefix(name, outcome); ok {

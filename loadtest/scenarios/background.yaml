@@ -9,6 +9,12 @@ traffic:
     channels: c01-c60
     customers: 20
     connections: 100
+  regulars:              # enough on one channel for a fault there to show within seconds
+    load: 2/s
+    mix: buy
+    channels: c01
+    customers: 10
+    connections: 50
   recipients:
     load: 1/s
     mix: track

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/local"
+	"github.com/watertight-shop/watertight/loadtest"
+	"github.com/watertight-shop/watertight/loadtest/drill"
+)
+
+type drillFlags struct {
+	*generator
+	all, short, verbose     bool
+	report, markdown, chart string
+}
+
+func drillCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drill [NAME... | --all]",
+		Short: "Run the same fault with a protection off, then on",
+		Long: `Run the same fault with a protection off, then on. A NAME is a built-in drill or a YAML file;
+with none, list the built-in ones. Each run gets a throwaway shop, unless --url or --data names a running one.`,
+		Example: `  watertight drill avalanche
+  watertight drill --all --markdown table.md
+  watertight drill ads-down --print > mine.yaml
+  watertight drill mine.yaml --data .watertight   # watch it in the console`,
+		ValidArgsFunction: cobra.FixedCompletions(loadtest.Drills.Names(), cobra.ShellCompDirectiveDefault),
+	}
+	f := &drillFlags{generator: addGenerator(cmd)}
+	flags := cmd.Flags()
+	flags.BoolVar(&f.all, "all", false, "run every built-in drill")
+	flags.BoolVar(&f.short, "short", false, "make only the protected run, and judge counts and the audit, not timings")
+	flags.BoolVar(&f.verbose, "verbose", false, "show the throwaway shops' logs")
+	flags.StringVar(&f.report, "report", "drill-report.html", "write the HTML report to this `file`; empty for none")
+	flags.StringVar(&f.markdown, "markdown", "", "write the off/on table to this `file`")
+	flags.StringVar(&f.chart, "svg", "", "write the first drill's first chart to this `file`")
+	cmd.RunE = f.run
+	return cmd
+}
+
+func (f *drillFlags) run(cmd *cobra.Command, names []string) error {
+	out := cmd.OutOrStdout()
+	switch {
+	case f.all && len(names) > 0:
+		return errors.New("give names or --all, not both")
+	case f.all:
+		names = loadtest.Drills.Names()
+	case len(names) == 0:
+		return listLibrary(out, loadtest.Drills, f.json, func(name string, file []byte) (*loadtest.Scenario, error) {
+			d, err := drill.Parse(name, file)
+			if err != nil {
+				return nil, err
+			}
+			return d.Scenario, nil
+		})
+	}
+	var drills []*drill.Drill
+	for _, name := range names { // All are read first, so that a mistake in the last does not wait for the rest.
+		d, file, err := openIn(loadtest.Drills, name, drill.Parse)
+		switch {
+		case err == nil && f.print:
+			_, err = out.Write(file)
+		case err == nil && f.check:
+			err = d.WritePlan(out)
+		}
+		if err != nil {
+			return err
+		}
+		drills = append(drills, d)
+	}
+	if f.print || f.check {
+		return nil
+	}
+	return f.perform(cmd.Context(), drills, out, cmd.ErrOrStderr())
+}
+
+func (f *drillFlags) perform(ctx context.Context, drills []*drill.Drill, out, log io.Writer) (err error) {
+	options := drill.Options{Short: f.short, Redis: os.Getenv(host.Prefix+"REDIS") != "", Shop: f.throwaway}
+	if f.named() {
+		shop, err := f.findShop(ctx, true)
+		if err != nil {
+			return err
+		}
+		options.Shop = func(context.Context, drill.Needs) (loadtest.Shop, func(), error) { return shop, func() {}, nil }
+	}
+	var stop func()
+	if options.Metrics, stop, err = f.serveMetrics(ctx); err != nil {
+		return err
+	}
+	defer stop()
+
+	var reports []*drill.Report
+	status := newStatusLine(log)
+	for i := 0; i < len(drills) && ctx.Err() == nil; i++ {
+		options.Progress = func(variant string, p loadtest.Progress) {
+			status.show(fmt.Sprint(drills[i].Name, ", ", variant, ": ", p))
+		}
+		report, runErr := drills[i].Run(ctx, options)
+		status.clear()
+		if reports = append(reports, report); ctx.Err() == nil {
+			err = errors.Join(err, runErr)
+		}
+		if !f.json {
+			err = errors.Join(err, report.WriteText(out))
+			fmt.Fprintln(out)
+		}
+	}
+	err = errors.Join(err, f.publish(reports, out, log))
+	if err == nil && (ctx.Err() != nil || slices.ContainsFunc(reports, func(r *drill.Report) bool { return !r.Passed && !r.Skipped })) {
+		return errFailed
+	}
+	return err
+}
+
+func (f *drillFlags) publish(reports []*drill.Report, out, log io.Writer) (err error) {
+	switch {
+	case f.json:
+		err = writeResult(out, reports)
+	case len(reports) > 1:
+		for _, r := range reports {
+			fmt.Fprintf(out, "%-15s %s\n", r.Name, r.Verdict())
+		}
+	}
+	if !slices.ContainsFunc(reports, func(r *drill.Report) bool { return len(r.Runs()) > 0 }) {
+		return err
+	}
+	save := func(path string, write func(io.Writer) error) error {
+		if path == "" {
+			return nil
+		}
+		var file bytes.Buffer
+		if err := write(&file); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, file.Bytes(), 0o644); err != nil {
+			return err
+		}
+		fmt.Fprintln(log, "Wrote", path)
+		return nil
+	}
+	return errors.Join(err,
+		save(f.report, func(w io.Writer) error { return drill.WriteHTML(w, reports) }),
+		save(f.markdown, func(w io.Writer) error { return drill.WriteMarkdown(w, reports) }),
+		save(f.chart, reports[0].WriteSVG),
+	)
+}
+
+// throwaway starts a shop on free ports and an empty folder.
+func (f *drillFlags) throwaway(ctx context.Context, needs drill.Needs) (_ loadtest.Shop, release func(), err error) {
+	data, err := os.MkdirTemp("", "watertight-drill-")
+	if err != nil {
+		return loadtest.Shop{}, nil, err
+	}
+	// These would join it to a shop that is not to be thrown away.
+	environ := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(strings.TrimPrefix(variable, host.Prefix), "=")
+		return strings.HasPrefix(variable, host.Prefix) && slices.Contains([]string{"POSTGRES", "NATS", "SECRETS", "TRAFFIC"}, name)
+	})
+	// Parcels ship soon, so that there are some to track, and there is still time to cancel an order.
+	options := local.Options{Data: data, Replicas: needs.Replicas, Environ: append(environ, host.Prefix+"PACKING=2s"), Log: io.Discard}
+	if f.verbose {
+		options.Log = os.Stderr
+	}
+	shop, err := local.Start(ctx, services, options)
+	if err != nil {
+		return loadtest.Shop{}, nil, errors.Join(fmt.Errorf("start a shop (--verbose shows its log): %w", err), os.RemoveAll(data))
+	}
+	run := shop.Run()
+	return loadtest.Shop{URL: run.Shop, Console: run.Console, Token: run.Token}, func() {
+		shop.Close()
+		_ = os.RemoveAll(data) // It is in the system's temporary folder.
+	}, nil
+}

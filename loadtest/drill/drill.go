@@ -1,0 +1,146 @@
+// Package drill offers a shop the same load and the same fault with a protection off and then on,
+// and judges the second run. docs/drills.md describes the method and the file.
+package drill
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/watertight-shop/watertight/internal/yamlfile"
+	"github.com/watertight-shop/watertight/loadtest"
+)
+
+// Drill is a scenario, and the ways to run it without its protection.
+type Drill struct {
+	*loadtest.Scenario
+	// Explain says what happens and which code does it.
+	Explain string
+	Needs   Needs
+	// Off lists the runs before the protected one. The first is the one that it is compared with.
+	Off []Variant
+	// Effect shows that the fault took effect, in every run. Acted shows that the protection acted.
+	// Both are counts, which hold on a machine of any speed.
+	Effect, Acted []loadtest.Threshold
+	Charts        []loadtest.Reading
+}
+
+// Needs is what a drill asks of its shop.
+type Needs struct {
+	Replicas map[string]int
+	Redis    bool
+}
+
+// Variant is one run of a drill.
+type Variant struct {
+	Name    string
+	Without []string
+	// Rules, if given, stand in for the set-up's.
+	Rules []byte
+}
+
+const (
+	// A stage is part of the fault if its name begins with this.
+	faultStage  = "fault"
+	maxVariants = 5
+	protected   = "on"
+)
+
+func isFault(stage string) bool { return strings.HasPrefix(stage, faultStage) }
+
+// Parse reads a drill file. An error names the line, the key and the expected form.
+func Parse(name string, file []byte) (*Drill, error) {
+	top, err := yamlfile.Parse(file)
+	if err != nil {
+		return nil, err
+	}
+	d := new(Drill)
+	later := func(yamlfile.Value) error { return nil } // once the scenario is known
+	d.Scenario, err = loadtest.Read(name, top, yamlfile.Fields{
+		"explain": yamlfile.Text(&d.Explain), "needs": d.Needs.read, "off": d.readOff,
+		"effect": later, "acted": later, "charts": later,
+		"audit": func(v yamlfile.Value) error { return v.Errorf("a drill is always audited; leave this out") },
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.Audit = true
+	optional := func(key string, read yamlfile.Decoder) error {
+		if v, ok := top.Field(key); ok {
+			return read(v)
+		}
+		return nil
+	}
+	err = cmp.Or(
+		optional("effect", d.ThresholdsInto(&d.Effect)),
+		optional("acted", d.ThresholdsInto(&d.Acted)),
+		optional("charts", d.ReadingsInto(&d.Charts)),
+	)
+	if err = cmp.Or(err, d.check(top)); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Drill) check(top yamlfile.Value) error {
+	wrong := func(key, problem string) error {
+		v, _ := top.Field(key)
+		return v.Errorf("%s", problem)
+	}
+	switch {
+	case !slices.ContainsFunc(d.Stages, func(s loadtest.Stage) bool { return isFault(s.Name) }):
+		return wrong("stages", "a drill needs a stage whose name begins with "+faultStage)
+	case len(d.Effect) == 0:
+		return wrong("effect", "a drill needs a count that shows its fault took effect, such as increase(ads:faults_struck) > 0")
+	case len(d.Thresholds) == 0:
+		return wrong("thresholds", "a drill needs at least one, such as all.answered in fault >= 99.9%")
+	case d.Length() > 30*time.Minute:
+		return wrong("stages", "a drill may last at most 30m, since a protection cannot be off for long")
+	}
+	return nil
+}
+
+func (n *Needs) read(v yamlfile.Value) error {
+	return v.Fields(yamlfile.Fields{
+		"redis": loadtest.BoolInto(&n.Redis),
+		"replicas": func(v yamlfile.Value) error {
+			n.Replicas = map[string]int{}
+			return v.Map(func(key, value yamlfile.Value) error {
+				var service string
+				var count int
+				err := cmp.Or(yamlfile.Text(&service)(key), yamlfile.Int(&count, 1, 9)(value))
+				n.Replicas[strings.ToLower(service)] = count
+				return err
+			})
+		},
+	})
+}
+
+// readOff reads one variant, or a list of them.
+func (d *Drill) readOff(v yamlfile.Value) error {
+	read := func(v yamlfile.Value) error {
+		variant := Variant{Name: "off"}
+		err := v.Fields(yamlfile.Fields{
+			"name":        yamlfile.Text(&variant.Name),
+			"protections": loadtest.NamesInto(&variant.Without),
+			"rules":       loadtest.RulesInto(&variant.Rules),
+		})
+		switch {
+		case err != nil:
+			return err
+		case variant.Without == nil && variant.Rules == nil:
+			return v.Errorf("expected protections to switch off, or other rules")
+		case variant.Name == protected || slices.ContainsFunc(d.Off, func(o Variant) bool { return o.Name == variant.Name }):
+			return v.Errorf("another run is already called %s; give this one a name", variant.Name)
+		case len(d.Off) == maxVariants:
+			return v.Errorf("there may be at most %d runs without protection", maxVariants)
+		}
+		d.Off = append(d.Off, variant)
+		return nil
+	}
+	if v.IsMap() {
+		return read(v)
+	}
+	return v.List(read)
+}

@@ -1,0 +1,223 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/api/operator"
+	"github.com/watertight-shop/watertight/loadtest"
+)
+
+// Options say where and how a drill is run.
+type Options struct {
+	// Shop provides the shop for one run, and the function that ends its use.
+	Shop func(context.Context, Needs) (shop loadtest.Shop, release func(), err error)
+	// Redis says that the shop has a shared cache.
+	Redis bool
+	// Short makes only the protected run, and only until its counts are reached. It judges no timing.
+	Short    bool
+	Metrics  prometheus.Registerer
+	Progress func(variant string, p loadtest.Progress)
+}
+
+// Report is what a drill found.
+type Report struct {
+	Name    string `json:"name"`
+	Passed  bool   `json:"passed"`
+	Skipped bool   `json:"skipped"`
+	// Reasons says why it was skipped or did not pass.
+	Reasons []string `json:"reasons,omitempty"`
+	// Off is nil for a drill of one run. Its Passed says whether it met the thresholds anyway.
+	Off     *Run   `json:"off"`
+	Between []*Run `json:"between,omitempty"`
+	On      *Run   `json:"on"`
+
+	drill *Drill
+}
+
+// Run is the result of one variant.
+type Run struct {
+	*loadtest.Result
+	Without []string             `json:"without,omitempty"`
+	Effect  []loadtest.Judgement `json:"effect"`
+	Acted   []loadtest.Judgement `json:"acted"`
+}
+
+// skipError is the reason why a shop cannot be used for a drill.
+type skipError string
+
+func (s skipError) Error() string { return string(s) }
+
+// Run performs the drill. With an error it returns the report too, as far as it got.
+func (d *Drill) Run(ctx context.Context, o Options) (*Report, error) {
+	report := &Report{Name: d.Name, drill: d}
+	variants := []Variant{{Name: protected}}
+	if !o.Short {
+		variants = slices.Concat(d.Off, variants)
+	}
+	var capacity float64 // measured in the first run, so that all get the same load
+	for _, v := range variants {
+		run, err := d.perform(ctx, o, v, capacity)
+		if err != nil {
+			report.Reasons = []string{err.Error()}
+			if _, report.Skipped = errors.AsType[skipError](err); report.Skipped {
+				return report, nil
+			}
+			return report, fmt.Errorf("%s: %w", d.Name, err)
+		}
+		capacity = run.Capacity
+		report.add(run, o.Short)
+		if run.Interrupted {
+			break
+		}
+	}
+	report.Passed = len(report.Reasons) == 0
+	return report, nil
+}
+
+func (d *Drill) perform(ctx context.Context, o Options, v Variant, capacity float64) (*Run, error) {
+	if d.Needs.Redis && !o.Redis {
+		return nil, skipError("it needs Redis; set WATERTIGHT_REDIS to its host:port")
+	}
+	shop, release, err := o.Shop(ctx, d.Needs)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if err := d.Needs.checkReplicas(ctx, shop); err != nil {
+		return nil, err
+	}
+	options := loadtest.Options{Metrics: o.Metrics, Off: v.Without, Capacity: capacity}
+	if o.Progress != nil {
+		options.Progress = func(p loadtest.Progress) { o.Progress(v.Name, p) }
+	}
+	result, err := loadtest.Run(ctx, shop, d.scenario(v, o.Short), options)
+	if err != nil {
+		return nil, err
+	}
+	judged, effect, counts := result.Thresholds, len(d.Effect), len(d.Effect)+len(d.Acted)
+	result.Name, result.Thresholds = v.Name, judged[counts:]
+	result.Readings = result.Readings[:max(0, len(result.Readings)-len(d.Charts))]
+	result.Passed = !result.Interrupted && loadtest.AllHold(result.Thresholds) && result.Audit.Clean()
+	return &Run{Result: result, Without: v.Without, Effect: judged[:effect], Acted: judged[effect:counts]}, nil
+}
+
+func (n Needs) checkReplicas(ctx context.Context, shop loadtest.Shop) error {
+	for service, count := range n.Replicas {
+		status, err := operator.New(shop.Console, shop.Token).Status(ctx)
+		if err != nil {
+			return err
+		}
+		if has := len(status.Of(api.Service(service))); has != count {
+			return skipError(fmt.Sprintf("it needs %d replicas of %s, and the shop has %d", count, service, has))
+		}
+	}
+	return nil
+}
+
+// scenario returns what one run performs. It asks every question that the report will, so that their figures are sampled.
+func (d *Drill) scenario(v Variant, short bool) *loadtest.Scenario {
+	s := *d.Scenario
+	if v.Rules != nil {
+		s.Setup.Rules = v.Rules
+	}
+	s.Thresholds, s.Show = slices.Concat(d.Effect, d.Acted, d.Thresholds), slices.Concat(d.Show, d.Charts)
+	// New connections and cold caches would make the healthy stage look slow, and so loosen every ratio.
+	s.Stages = slices.Concat([]loadtest.Stage{{Name: "warm-up", Length: time.Second}}, d.Stages)
+	if short {
+		s.Thresholds, s.Show = s.Thresholds[:len(d.Effect)+len(d.Acted)], d.Charts
+		shorten(&s)
+	}
+	return &s
+}
+
+// shorten leaves a second of each stage up to the fault's last, which goes on until the counts are reached.
+func shorten(s *loadtest.Scenario) {
+	const patience = 2 * time.Minute
+	s.Deadline, s.Timeout = time.Minute, time.Minute
+	for !isFault(s.Stages[len(s.Stages)-1].Name) {
+		s.Stages = s.Stages[:len(s.Stages)-1]
+	}
+	s.Stages = s.Stages[1:] // the warm-up
+	for i := range s.Stages {
+		stage := &s.Stages[i]
+		stage.Until, stage.UntilPassing, stage.Length = "", i == len(s.Stages)-1, time.Second
+		stage.Faults = slices.Clone(stage.Faults)
+		for j := range stage.Faults {
+			stage.Faults[j].After = 0
+			if stage.Faults[j].For > 0 {
+				stage.Faults[j].For = api.Duration(patience)
+			}
+		}
+		if stage.UntilPassing {
+			stage.Length = patience
+		}
+	}
+	s.Groups = slices.Clone(s.Groups)
+	for i := range s.Groups {
+		s.Groups[i].Customers = min(s.Groups[i].Customers, 20)
+	}
+}
+
+// add files a run, and notes whatever in it fails the drill.
+func (r *Report) add(run *Run, short bool) {
+	fail := func(format string, args ...any) {
+		r.Reasons = append(r.Reasons, run.Name+": "+fmt.Sprintf(format, args...))
+	}
+	missed := func(format string, judgements []loadtest.Judgement) {
+		for _, j := range judgements {
+			if !j.Holds {
+				fail(format+"%s: %v, and must be %s %v", j.Label, j.Value, j.Op, j.Limit)
+			}
+		}
+	}
+	switch {
+	case run.Name == protected:
+		r.On = run
+	case r.Off == nil:
+		r.Off = run
+	default:
+		r.Between = append(r.Between, run)
+	}
+	if run.Interrupted {
+		fail("interrupted")
+		return
+	}
+	missed("the fault did not take effect: ", run.Effect)
+	if run == r.On {
+		missed("the protection did not act: ", run.Acted)
+		missed("", run.Thresholds)
+	}
+	if !run.Audit.Clean() {
+		fail("the audit: %v", run.Audit)
+	}
+	if !short && !run.Generator.KeptUp {
+		fail("the generator %v", run.Generator)
+	}
+}
+
+// Runs returns the runs in the order in which they were made.
+func (r *Report) Runs() []*Run {
+	return slices.DeleteFunc(slices.Concat([]*Run{r.Off}, r.Between, []*Run{r.On}), func(run *Run) bool { return run == nil })
+}
+
+// Verdict sums the report up in a few words.
+func (r *Report) Verdict() string {
+	switch {
+	case r.Skipped:
+		return "skipped"
+	case !r.Passed:
+		return "FAILED"
+	case r.Off == nil:
+		return "passed"
+	case r.Off.Passed:
+		return "passed, and so does off"
+	}
+	return "passed, and off fails"
+}

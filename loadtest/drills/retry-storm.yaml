@@ -1,0 +1,36 @@
+about: The catalog slows for 5 s near capacity, and clients retry.
+explain: >
+  Every attempt times out, and would be made twice. The gateway's retries are paid from a budget that only first
+  attempts earn (pkg/guard/retry.go), and the catalog drops work whose caller has given up. The breaker and the
+  bulkhead would each hide the storm by themselves, so both runs do without them.
+
+setup:
+  rules: |
+    dependencies:
+      gateway/catalog: {breaker: closed, bulkhead: 10000}
+
+traffic:
+  shoppers: {load: 0.7x, mix: browse, retries: 2}
+
+stages:
+  - {name: healthy, hold: 3s}
+  - {name: fault, hold: 5s, faults: {target: catalog, kind: slow, delay: 600ms}}
+  - {name: recovery, hold: 10s, until: goodput-back}
+
+off: {protections: [gateway.catalog.budget, catalog.deadlines]}
+
+moments:
+  goodput-back: {in: recovery, when: all.goodput >= 95% of healthy}
+
+effect:
+  calls slowed: increase(catalog:faults_struck) in fault > 0
+acted:
+  calls that ended: increase(gateway/catalog:calls) in fault > 200
+  attempts: increase(gateway/catalog:attempts) in fault < 1.5x increase(gateway/catalog:calls)
+thresholds:
+  attempts that reach the catalog: increase(gateway/catalog:attempts) in fault <= 1.2x increase(gateway/catalog:calls)
+  goodput is back after: time to goodput-back <= 5s
+charts:
+  attempts that reach the catalog: rate(gateway/catalog:attempts)
+  goodput: all.goodput
+  p99: all.p99

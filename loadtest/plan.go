@@ -1,0 +1,82 @@
+package loadtest
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+func (l Level) String() string {
+	return fmt.Sprintf("%.6g%s", l.Amount, [...]string{"/s", "/s per core", "x capacity", " users"}[l.Unit])
+}
+
+func (f Fault) String() string {
+	text := fmt.Sprint(f.Target, " ", f.Kind)
+	if f.Delay > 0 {
+		text += fmt.Sprint(" ", time.Duration(f.Delay))
+	}
+	if f.Rate > 0 {
+		text += fmt.Sprintf(" %.4g%%", 100*f.Rate)
+	}
+	if f.After > 0 {
+		text += fmt.Sprint(" after ", f.After)
+	}
+	if f.For > 0 {
+		text += fmt.Sprint(" for ", time.Duration(f.For))
+	}
+	return text
+}
+
+// WritePlan says how the file was understood.
+func (s *Scenario) WritePlan(w io.Writer) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "At most %v of load; deadline %v, timeout %v, audit %t.\n", s.Length(), s.Deadline, s.Timeout, s.Audit)
+	for _, id := range slices.Sorted(maps.Keys(s.Setup.Stock)) {
+		fmt.Fprintf(&b, "stock of %d: %d\n", id, s.Setup.Stock[id])
+	}
+	for _, g := range s.Groups {
+		g.writePlan(&b)
+	}
+	for _, stage := range s.Stages {
+		stage.writePlan(&b)
+	}
+	for _, t := range s.Thresholds {
+		fmt.Fprintf(&b, "threshold %s\n", t.Text)
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func (g Group) writePlan(b *strings.Builder) {
+	products := "uniform"
+	if g.Zipf {
+		products = "zipf"
+	} else if g.Product != 0 {
+		products = fmt.Sprint(g.Product)
+	}
+	fmt.Fprintf(b, "group %s: %v, products %s, %d channels", g.Name, g.Load, products, max(1, len(g.Channels)))
+	for _, w := range g.Mix {
+		fmt.Fprintf(b, ", %s %g", w.Journey, w.Weight)
+	}
+	b.WriteString("\n")
+}
+
+func (s Stage) writePlan(b *strings.Builder) {
+	fmt.Fprintf(b, "stage %s: %s %v", s.Name, s.Shape, s.Length)
+	if s.Until != "" {
+		fmt.Fprintf(b, " or until %s", s.Until)
+	}
+	for _, group := range slices.Sorted(maps.Keys(s.Load)) {
+		fmt.Fprintf(b, ", %s at %v", group, s.Load[group])
+	}
+	for _, f := range s.Faults {
+		fmt.Fprintf(b, ", %v", f)
+	}
+	if n := len(s.RandomFaults); n > 0 {
+		fmt.Fprintf(b, ", one of %d faults every %v", n, s.RandomEvery)
+	}
+	b.WriteString("\n")
+}
