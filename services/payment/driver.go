@@ -79,7 +79,9 @@ func (s *service) poll(ctx context.Context) (more bool) {
 		return false // The database's guard counts it, and the next poll tries again.
 	}
 	for _, p := range due {
-		s.drive(p, nil)
+		if s.channels.worked(p.Channel) { // It may have changed lanes during the claim. If so, its lease runs out.
+			s.drive(p, nil)
+		}
 	}
 	return len(due) == pollBatch
 }
