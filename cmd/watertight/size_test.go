@@ -7,10 +7,11 @@ import (
 
 func runSize(args string) (string, error) {
 	var out strings.Builder
-	root := rootCommand()
-	root.SetOut(&out)
-	root.SetArgs(strings.Fields("size " + args))
-	err := root.Execute()
+	cmd := sizeCommand()
+	cmd.SilenceUsage, cmd.SilenceErrors = true, true
+	cmd.SetOut(&out)
+	cmd.SetArgs(strings.Fields(args))
+	err := cmd.Execute()
 	return out.String(), err
 }
 
