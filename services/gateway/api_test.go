@@ -119,6 +119,21 @@ func TestAnOrdersStatusSaysWhatBecameOfIt(t *testing.T) {
 	want(t, "a partial list", strings.TrimSpace(s.expect(200, "GET /orders", "", customer).body), `{"orders":[],"degraded":["orders"]}`)
 }
 
+func TestWithTheOrderDatabaseDownSpooledOrdersAreStillPlacedAndRead(t *testing.T) {
+	s := newShop(t)
+	customer := s.guest()
+	refuse(s, api.GetOrder, api.Unavailable)
+	refuse(s, api.CancelOrder, api.Unavailable)
+	for range 50 {
+		s.expect(503, "GET /orders/stored", "", customer)
+		s.expect(503, "POST /orders/stored/cancel", "", customer)
+	}
+	answer(s, api.PlaceOrder, api.OrderView{State: api.OrderPending})
+	answer(s, api.GetOrder, api.OrderView{State: api.OrderPending})
+	want(t, "placed", s.order(customer, 10001).status, "202")
+	s.expect(200, "GET /orders/spooled", "", customer)
+}
+
 func TestTrackingIsForTheOwnerAndObeysTheCarrierSwitch(t *testing.T) {
 	s := newShop(t)
 	customer := s.guest()

@@ -127,12 +127,21 @@ var order = host.Dependency{Name: "order", Service: api.Order, Policy: guard.Pol
 	Breaker: guard.Breaker{Failures: 40, Of: 50, OpenFor: 500 * time.Millisecond},
 }}
 
-// Reads are apart, so that customers can see their orders while writes are jammed.
+// Reads are apart, so that customers can see their orders while writes are jammed. They have no breaker: with
+// the database down, reads of stored orders fail at once, and must not shut out reads of spooled ones.
 var orderReads = host.Dependency{Name: "order-reads", Service: api.Order, Policy: guard.Policy{
 	Deadline: 2 * time.Second,
 	Retry:    oneRetry,
-	Hedge:    100 * time.Millisecond,                                              // a read by key that takes this long has met a stalled replica
+	// A read by key that takes this long has met a stalled replica.
+	Hedge:    100 * time.Millisecond,
 	Bulkhead: bulkhead.Limits{Size: 64, Queue: 256, Wait: 250 * time.Millisecond}, // 3,000/s x 10 ms
+}}
+
+// Cancelling and readdressing need the database, and placing does not, so their failures must not open its breaker.
+var orderChanges = host.Dependency{Name: "order-changes", Service: api.Order, Policy: guard.Policy{
+	Deadline: 3 * time.Second,
+	Retry:    oneRetry,
+	Bulkhead: bulkhead.Limits{Size: 32, Queue: 128, Wait: 250 * time.Millisecond}, // 150/s x 100 ms
 	Breaker:  halfFailing,
 }}
 
@@ -151,7 +160,7 @@ var notification = host.Dependency{Name: "notification", Service: api.Notificati
 }}
 
 var compartments = []host.Dependency{
-	catalog, catalogWrites, search, inventory, recommendation, ads, order, orderReads, shipping, notification,
+	catalog, catalogWrites, search, inventory, recommendation, ads, order, orderReads, orderChanges, shipping, notification,
 }
 
 // What I serve when that fails. Each stand-in is named in the reply's degraded list; see standins.go.
