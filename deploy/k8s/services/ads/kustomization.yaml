@@ -1,0 +1,4 @@
+namePrefix: ads-
+labels:
+  - {pairs: {tier: service, service: ads, group: ads}, includeSelectors: true}
+resources: [../../base/stateless]

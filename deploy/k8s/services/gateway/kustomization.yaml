@@ -1,0 +1,16 @@
+namePrefix: gateway-
+labels:
+  - {pairs: {tier: service, service: gateway, group: gateway}, includeSelectors: true}
+resources: [../../base/stateless, public.yaml]
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: replicas}
+      spec:
+        template:
+          spec:
+            containers:
+              - name: main
+                ports: [{name: public, containerPort: 8080}]
+                env: [{name: WATERTIGHT_PUBLIC_ADDR, value: ":8080"}]

@@ -1,0 +1,4 @@
+namePrefix: order-
+labels:
+  - {pairs: {tier: service, service: order, group: order}, includeSelectors: true}
+resources: [../../base/peers, statefulset.yaml]

@@ -1,0 +1,4 @@
+namePrefix: recommendation-
+labels:
+  - {pairs: {tier: service, service: recommendation, group: recommendation}, includeSelectors: true}
+resources: [../../base/stateless]

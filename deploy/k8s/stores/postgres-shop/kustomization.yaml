@@ -1,0 +1,4 @@
+namePrefix: shop-
+labels:
+  - {pairs: {store: shop-postgres}, includeSelectors: true}
+resources: [../../base/postgres]
