@@ -26,6 +26,7 @@ func editSection(text, name string, edit func(section *yaml.Node)) (string, erro
 		return "", errors.New("the rules file is not a mapping")
 	}
 	root := document.Content[0]
+	expandAliases(root)
 	edit(mappingAt(root, name))
 
 	i := keyIndex(root, name)
@@ -49,6 +50,27 @@ func editSection(text, name string, edit func(section *yaml.Node)) (string, erro
 		end--
 	}
 	return strings.Join(slices.Replace(lines, key.Line-1, end, section), ""), err
+}
+
+// expandAliases replaces each alias with a copy, so that an edit in one place changes no other.
+// The file has been through the rules' parser, which bounds what aliases expand to.
+func expandAliases(node *yaml.Node) {
+	for i, child := range node.Content {
+		if child.Kind == yaml.AliasNode {
+			node.Content[i] = deepCopy(child.Alias)
+		} else {
+			expandAliases(child)
+		}
+	}
+}
+
+func deepCopy(node *yaml.Node) *yaml.Node {
+	copied := *node
+	copied.Anchor, copied.Content = "", nil
+	for _, child := range node.Content {
+		copied.Content = append(copied.Content, deepCopy(child))
+	}
+	return &copied
 }
 
 func isBlankOrComment(line string) bool {
@@ -81,20 +103,14 @@ func keyIndex(mapping *yaml.Node, key string) int {
 	return -1
 }
 
-// valueAt returns the value of a key, which it adds if need be. An alias becomes a copy, so that editing it changes nothing else.
+// valueAt returns the value of a key, which it adds if need be.
 func valueAt(mapping *yaml.Node, key string) *yaml.Node {
 	i := keyIndex(mapping, key)
 	if i < 0 {
 		i = len(mapping.Content)
 		mapping.Content = append(mapping.Content, word(key), word(""))
 	}
-	value := *mapping.Content[i+1]
-	if value.Kind == yaml.AliasNode {
-		value = *value.Alias
-		value.Anchor, value.Content = "", slices.Clone(value.Content)
-	}
-	mapping.Content[i+1] = &value
-	return &value
+	return mapping.Content[i+1]
 }
 
 func mappingAt(mapping *yaml.Node, key string) *yaml.Node {

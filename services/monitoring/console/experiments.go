@@ -33,7 +33,7 @@ var experiments = []experiment{
 	},
 	{
 		Title: "Cut the order database", Target: "order.db", fault: api.FaultRequest{Kind: api.FaultDown},
-		Watch: "Orders are still accepted, into a spool on disk, and are paid afterwards.",
+		Watch: "Looking up orders fails, but new ones go to a spool and are paid later.",
 	},
 	{
 		Title: "Stall a payment channel", Target: "channel." + string(api.DefaultChannel),

@@ -48,7 +48,10 @@ var allSeries = []series{
 }
 
 func fallbacks(m moment) float64 {
-	sum := 0 * m.total(api.Gateway, "") // unknown if the gateway is
+	if !m.answers(api.Gateway) {
+		return unknown
+	}
+	sum := 0.0
 	for _, c := range m.calls() {
 		if c.Caller == api.Gateway {
 			sum += c.FellBack
@@ -92,11 +95,12 @@ func (h *history) latest() moment {
 	return h.now
 }
 
-// chart is a series as SVG paths, in a box keptPolls wide and chartHeight high.
+// chart is a series as SVG paths, in a box one unit wide for each poll and chartHeight high.
 type chart struct {
 	Title, Unit        string
 	Now, Peak          float64
 	Tone               tone
+	Width              int
 	Line, Area, Faults string
 }
 
@@ -116,7 +120,7 @@ func (h *history) charts(page string) (charts []chart) {
 
 // draw puts the newest sample at the right edge, and leaves a gap where the figure is unknown.
 func draw(s series, index int, samples []sample) chart {
-	c := chart{Title: s.title, Unit: s.unit, Now: unknown, Tone: good}
+	c := chart{Title: s.title, Unit: s.unit, Now: unknown, Tone: good, Width: max(len(samples), keptPolls/3)}
 	for _, at := range samples {
 		if c.Now = at.values[index]; c.Now > c.Peak {
 			c.Peak = c.Now
@@ -131,7 +135,7 @@ func draw(s series, index int, samples []sample) chart {
 	var line, area, faults strings.Builder
 	previous := unknown
 	for i, at := range samples {
-		x := keptPolls - len(samples) + i
+		x := c.Width - len(samples) + i
 		y := chartHeight - 1 - (chartHeight-4)*at.values[index]/max(c.Peak, s.floor)
 		if !math.IsNaN(previous + y) {
 			fmt.Fprintf(&line, "M%d %.1fL%d %.1f", x, previous, x+1, y)

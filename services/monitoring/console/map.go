@@ -11,11 +11,11 @@ import (
 
 // The map is a grid. Every service that the gateway calls has a row to itself, so that no wire crosses a box.
 const (
-	boxWidth, boxHeight = 134, 48
+	boxWidth, boxHeight = 150, 48
 	rowHeight           = 64
 )
 
-var columns = [...]float64{2, 276, 518, 748}
+var columns = [...]float64{2, 292, 544, 780}
 
 type cell struct {
 	column int
@@ -126,39 +126,35 @@ func between(calls []call) (merged []call) {
 
 // connect draws a bend with a straight run on either side. The label goes on the run that the wire has to itself.
 func connect(c call, from, to node) wire {
-	const bend, margin = 40, 8
 	x1, y1, x2, y2 := from.X+boxWidth, from.Y+boxHeight/2, to.X, to.Y+boxHeight/2
-	turn := x1 // where the bend begins
-	w := wire{call: c, Label: number(c.Rate) + "/s"}
-	if c.Breaker != "closed" {
-		w.Label = c.Breaker
-	}
+	start, end := x1, x1+64 // of the bend
+	w := wire{call: c}
 	switch {
 	case c.Callee == api.Partners:
-		turn, y2 = x2-bend, y2+(y1-y2)/6
-		w.X, w.Y = x1+margin, y1
+		start, end = x2-36, x2
+		y2 += sign(y1-y2) * 12
+		w.X, w.Y = x1+6, y1
 	case c.Caller == api.Gateway:
 		y1 += (y2 - y1) / 14
-		w.X, w.Y = x1+2*bend, y2
-		turn = x1 + bend
+		w.X, w.Y = end+4, y2
 	case c.Caller == api.Order:
-		y2 += sign(y1-y2) * 18 // clear of the gateway's wire
+		end = x1 + 36
+		y2 += sign(y1-y2) * 19 // clear of the gateway's wire
 		y1 += (y2 - y1) / 8
-		w.X, w.Y = x1+bend+margin, y2
+		w.X, w.Y = end+4, y2
 	default: // background work, such as search copying the catalogue
 		y2 += sign(y1-y2) * 14
-		turn, w.Label = x1+bend, ""
-	}
-	if c.Stale || c.Tone() == idle {
-		w.Label = ""
-	}
-	start, end := turn, turn+bend
-	if c.Caller == api.Gateway || w.X == 0 {
-		start = x1
-		end += bend - margin
 	}
 	middle := (start + end) / 2
 	w.Path = fmt.Sprintf("M%g %.1fH%gC%g %.1f %g %.1f %g %.1fH%g", x1, y1, start, middle, y1, middle, y2, end, y2, x2)
+
+	switch t := c.Tone(); {
+	case w.X == 0 || t == idle || t == stale:
+	case t == bad:
+		w.Label = c.Breaker
+	default:
+		w.Label = number(c.Rate) + "/s"
+	}
 	return w
 }
 

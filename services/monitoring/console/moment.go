@@ -58,16 +58,21 @@ func newMoment(now api.ShopStatus, earlier []api.ShopStatus) moment {
 	return m
 }
 
+// answers reports whether any replica of a service answered.
+func (m moment) answers(service api.Service) bool {
+	return slices.ContainsFunc(m, func(r replica) bool { return r.Service == service && !r.Stale })
+}
+
 // fold combines a value from each replica of a service that answered.
 func (m moment) fold(service api.Service, combine func(a, b float64) float64, value func(replica) float64) float64 {
-	result, answered := 0.0, false
+	if !m.answers(service) {
+		return unknown
+	}
+	result := 0.0
 	for _, r := range m {
 		if r.Service == service && !r.Stale {
-			result, answered = combine(result, value(r)), true
+			result = combine(result, value(r))
 		}
-	}
-	if !answered {
-		return unknown
 	}
 	return result
 }
@@ -122,7 +127,7 @@ func (m moment) calls() []call {
 	var calls []call
 	place := map[string]int{}
 	for _, r := range m {
-		if r.Service == api.Monitoring || r.Stale && !math.IsNaN(m.total(r.Service, "")) {
+		if r.Service == api.Monitoring || r.Stale && m.answers(r.Service) {
 			continue
 		}
 		for i, d := range r.Status.Dependencies {

@@ -38,10 +38,15 @@ func headline(m moment, findings []finding) finding {
 
 // explain says what is broken and what the shop is doing about it.
 func explain(m moment) []finding {
-	const most = 6
-	findings := slices.Concat(explainReplicas(m), explainFigures(m), explainCalls(m.calls()))
+	const most, checkout = 5, "gateway/order"
+	calls := m.calls()
+	findings := slices.Concat(explainReplicas(m), explainFigures(m), explainCalls(calls))
 	if len(findings) > most {
-		return append(findings[:most-1], find(idle, "And %d more, under Calls.", len(findings)-most+1))
+		findings = append(findings[:most-1], find(idle, "And %d more, under Calls.", len(findings)-most+1))
+	}
+	i := slices.IndexFunc(calls, func(c call) bool { return c.Name == checkout })
+	if len(findings) > 0 && i >= 0 && calls[i].Tone() == good {
+		return slices.Insert(findings, 0, find(good, "Checkout goes on, at %s orders a second.", number(calls[i].Rate)))
 	}
 	return findings
 }
@@ -70,7 +75,7 @@ func explainFigures(m moment) (findings []finding) {
 			findings = append(findings, find(warn, format, number(value)))
 		}
 	}
-	say(m.total(api.Order, "spool_depth"), "Orders are being accepted onto local disk. The spool holds %s for the database.")
+	say(m.total(api.Order, "spool_depth"), "Accepted orders are safe in the spool, on local disk, until the database takes them: %s so far.")
 	say(m.shared(api.Gateway, "degradation_level"), "The gateway is at degradation level %s of 3, and leaves out extras to protect checkout.")
 	say(m.shared(api.Payment, "slow_channels"), "The slow lane has %s of the payment channels, so that they cannot hold up the rest.")
 	say(m.rate(api.Shipping, "backup_fee_cents"), "Tracking comes from a backup aggregator, at %s¢ a second.")
@@ -84,7 +89,7 @@ func explainCalls(calls []call) (findings []finding) {
 		var f finding
 		switch what := strings.ReplaceAll(c.dependency(), "db-", "its database for "); {
 		case c.Tone() == bad:
-			f = find(bad, "%s has stopped calling %s: the breaker is open, so nothing waits on it.", c.Caller, what)
+			f = find(bad, "The breaker from %s to %s is open, so no call waits on it.", c.Caller, what)
 		case c.Tone() != warn:
 			continue
 		case c.Failed >= c.Refused:
