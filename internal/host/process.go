@@ -119,10 +119,10 @@ func (e *Env) build() (err error) {
 			return err
 		}
 	}
-	if err := cmp.Or(cmp.Or(e.mistakes...), os.MkdirAll(e.Config.Data, 0o700), e.makeGuards()); err != nil {
+	if err := cmp.Or(cmp.Or(e.mistakes...), e.makeGuards()); err != nil {
 		return err
 	}
-	if err := cmp.Or(e.connectBus(), e.follow()); err != nil {
+	if err := cmp.Or(os.MkdirAll(e.Config.Data, 0o700), e.connectBus(), e.follow()); err != nil {
 		return err
 	}
 	e.Go(e.Shedder.Run)
