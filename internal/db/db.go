@@ -88,7 +88,7 @@ func (d *database) openPool(size int) (*sql.DB, error) {
 	driver, source := "pgx", d.config.Postgres
 	if !d.postgres() {
 		// synchronous=FULL syncs every commit, which is what lets a reply mean "on disk".
-		const options = "?_txlock=immediate&_busy_timeout=30000&_journal_mode=WAL&_synchronous=FULL&_foreign_keys=on"
+		const options = "?_txlock=immediate&_busy_timeout=10000&_journal_mode=WAL&_synchronous=FULL&_foreign_keys=on"
 		driver, source = "sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(d.config.File)}).EscapedPath()+options
 	}
 	pool, err := sql.Open(driver, source)

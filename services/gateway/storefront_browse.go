@@ -72,3 +72,6 @@ func (s *service) reviewForm(w http.ResponseWriter, r *http.Request) error {
 
 // SoldOut is false while the stock is not known.
 func (v ProductView) SoldOut() bool { return v.Stock != nil && *v.Stock == 0 }
+
+// Scarce reports that the count is low enough to interest a buyer.
+func (v ProductView) Scarce() bool { return v.Stock != nil && *v.Stock <= 1000 }
