@@ -49,7 +49,7 @@ func units(quantity int, product api.ProductID) api.Item {
 	return api.Item{Product: product, Quantity: quantity}
 }
 
-func id(t *testing.T, n int) api.OrderID { return api.OrderID(fmt.Sprintf("%p-%d", t, n)) }
+func id(t *testing.T, n int) api.OrderID { return api.OrderID(fmt.Sprint(t.Name(), "-", n)) }
 
 func (s *shop) reserve(t *testing.T, n int, items ...api.Item) api.Reserved {
 	t.Helper()
