@@ -52,7 +52,7 @@ const (
 )
 
 var (
-	limitName  = regexp.MustCompile(`^[\pL\pN][\pL\pN ._-]{0,63}$`)
+	limitName  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._-]{0,63}$`)
 	headerName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
 )
 
