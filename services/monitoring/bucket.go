@@ -27,4 +27,4 @@ func withBucket(ctx context.Context, env *host.Env, name string, fn func(context
 }
 
 // overtaken reports whether a compare-and-set lost to another write.
-func overtaken(err error) bool { return errors.Is(err, jetstream.ErrKeyExists) }
+func overtaken(err error) bool { return errors.Is(err, jetstream.ErrKeyRevisionMismatch) }
