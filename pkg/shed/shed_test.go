@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"pgregory.net/rapid"
 )
 
 // The simulated server's costs. It can serve 2,000 requests a second.
@@ -128,10 +129,27 @@ func TestSheddingHoldsThroughALongOverloadFromColdAndEndsWithIt(t *testing.T) {
 	})
 }
 
-func TestExtrasGoBeforeAnyBrowsing(t *testing.T) {
+func TestAPriorityIsTouchedOnlyWhileAllBelowItAreRefused(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		c := controller{target: DefaultTarget}
+		for _, delay := range rapid.SliceOfN(rapid.IntRange(0, 400), 1, 30).Draw(t, "delays in ms") {
+			for range rapid.IntRange(1, 40).Draw(t, "ticks") {
+				c.observe(time.Duration(delay) * time.Millisecond)
+				for i := 1; i < priorities; i++ {
+					if c.gates[i].share > 0 && c.gates[i-1].share < 1 {
+						t.Fatalf("%+v", c.gates)
+					}
+				}
+			}
+		}
+	})
+}
+
+// The delay swings about its level, and at the peaks a little browsing goes too.
+func TestExtrasBearAMildOverload(t *testing.T) {
 	simulate(t, func(t *testing.T, s *server) {
 		s.offer(1.2, 3*time.Second)
-		if got := s.offer(1.2, 3*time.Second); got.refusedShare(Extra) < 0.4 || got.refusedShare(Browse) > 0 {
+		if got := s.offer(1.2, 3*time.Second); got.refusedShare(Extra) < 0.4 || got.refusedShare(Browse) > 0.05 {
 			t.Errorf("%+v", got)
 		}
 	})

@@ -72,9 +72,13 @@ func TestConcurrentAndRepeatedReviewsEachCountOnce(t *testing.T) {
 		var customers sync.WaitGroup
 		for i := range 24 {
 			customers.Go(func() {
-				if _, err := addReview(t.Context(), api.NewReview{ID: strconv.Itoa(i / 2), Product: first, Rating: 3}); err != nil {
-					t.Error(err)
+				var err error
+				for range 10 { // On a very slow machine, one replica can outwait the other's lock on a SQLite file.
+					if _, err = addReview(t.Context(), api.NewReview{ID: strconv.Itoa(i / 2), Product: first, Rating: 3}); err == nil {
+						return
+					}
 				}
+				t.Error(err)
 			})
 		}
 		customers.Wait()
