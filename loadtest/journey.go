@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/loadtest/measure"
@@ -66,7 +67,11 @@ var journeys = map[string]journey{
 	"sign-in":    {[]step{stepSignInCode, stepCode, stepSignIn}, false, (*visit).signIn},
 }
 
-const apiRoot = "/api/v1"
+const (
+	apiRoot = "/api/v1"
+	// retryAfter is the least that the shop asks a refused client to wait.
+	retryAfter = time.Second
+)
 
 func pick[T any](from []T) T { return from[rand.IntN(len(from))] }
 
@@ -135,10 +140,13 @@ func (v *visit) buy(ctx context.Context) {
 	}
 	v.await(ctx, stepPayment, began, func() (measure.Outcome, bool) {
 		var state api.OrderState
-		v.call(ctx, stepOrder, p.request(http.MethodGet, "", ""), func(body []byte) measure.Outcome {
+		answered := v.call(ctx, stepOrder, p.request(http.MethodGet, "", ""), func(body []byte) measure.Outcome {
 			state = api.OrderState(field(body, "state"))
 			return has(string(p.id))(body)
 		})
+		if !answered {
+			sleep(ctx, retryAfter)
+		}
 		switch state {
 		case api.OrderPaid, api.OrderShipped, api.OrderDeclined: // A decline is the channel's correct answer.
 			return measure.Good, true

@@ -92,7 +92,7 @@ func (r *run) result(audit *Audit, interrupted bool) *Result {
 	recording := r.recording
 	result := &Result{
 		Name: r.scenario.Name, Interrupted: interrupted, Seconds: recording.End().Seconds(), Capacity: recording.Capacity,
-		Thresholds: r.judge(), Readings: []Finding{}, Generator: r.generator(), Audit: audit,
+		Thresholds: r.scenario.judge(recording), Readings: []Finding{}, Generator: r.generator(), Audit: audit,
 		Examples: slices.Sorted(maps.Values(r.examples.first)), Recording: recording,
 	}
 	for _, series := range r.scenario.series() {
@@ -105,10 +105,10 @@ func (r *run) result(audit *Audit, interrupted bool) *Result {
 	return result
 }
 
-func (r *run) judge() []Judgement {
+func (s *Scenario) judge(r *measure.Recording) []Judgement {
 	judgements := []Judgement{}
-	for _, t := range r.scenario.Thresholds {
-		judgements = append(judgements, Judgement{t.Label, t.Text, t.Of(r.recording)})
+	for _, t := range s.Thresholds {
+		judgements = append(judgements, Judgement{t.Label, t.Text, t.Of(r)})
 	}
 	return judgements
 }

@@ -255,7 +255,10 @@ func (r *run) attend(ctx context.Context, spec Stage, end *atomic.Int64) error {
 func (r *run) done(spec Stage, now time.Duration) bool {
 	r.recording.Samples = r.watcher.samples()
 	if spec.UntilPassing {
-		return AllHold(r.judge())
+		soFar := *r.recording
+		soFar.Stages = slices.Clone(soFar.Stages)
+		soFar.Stages[len(soFar.Stages)-1].To = now
+		return AllHold(r.scenario.judge(&soFar))
 	}
 	// Only what was due long enough ago has met its deadline or missed it.
 	_, reached := r.scenario.Moments[spec.Until].Find(r.recording, now-min(r.scenario.Deadline, time.Second))

@@ -64,8 +64,9 @@ func (w *watcher) sample(ctx context.Context, began time.Time) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
+	at := time.Since(began) // not when the reply comes, which a hung service holds up
 	if status, err := w.operator.Status(ctx); err == nil && !slices.ContainsFunc(status.Replicas, neverSeen) {
-		w.keep(time.Since(began), w.figures(status))
+		w.keep(at, w.figures(status))
 	}
 }
 
@@ -124,6 +125,7 @@ func (w *watcher) figures(shop api.ShopStatus) map[string]float64 {
 		add(map[string]float64{
 			"refused": float64(s.Requests.Refused), "failed": float64(s.Requests.Failed),
 			"request_seconds": s.Requests.Seconds, "restarts": w.restarts[replica], "problems": float64(len(s.Problems)),
+			"silent": map[bool]float64{true: 1}[r.Stale],
 		}, owners...)
 		for _, d := range s.Dependencies {
 			add(map[string]float64{

@@ -92,7 +92,7 @@ func (d *Drill) check(top yamlfile.Value) error {
 	case !slices.ContainsFunc(d.Stages, func(s loadtest.Stage) bool { return isFault(s.Name) }):
 		return wrong("stages", "a drill needs a stage whose name begins with "+faultStage)
 	case len(d.Effect) == 0:
-		return wrong("effect", "a drill needs a count that shows its fault took effect, such as increase(ads:faults_struck) > 0")
+		return wrong("effect", "a drill needs a count that shows its fault took effect, such as increase(gateway/ads:failed) > 0")
 	case len(d.Thresholds) == 0:
 		return wrong("thresholds", "a drill needs at least one, such as all.answered in fault >= 99.9%")
 	case d.Length() > 30*time.Minute:

@@ -29,7 +29,7 @@ moments:
   breaker-open: {in: fault, when: "min(gateway/recommendation:breaker) >= 1"}
 
 effect:
-  calls that hung: increase(recommendation:faults_struck) in fault > 0
+  replicas that do not answer: max(recommendation:silent) in fault > 0
 acted:
   calls refused: increase(gateway/recommendation:refused) in fault > 0
   breaker state: max(gateway/recommendation:breaker) in fault >= 1
