@@ -41,6 +41,7 @@ type Limiter struct {
 	except  map[uint64]*allowance
 	keys    map[uint64]state
 	sweepAt int
+	grewTo  int // the most that this map has held
 	stats   Stats
 	cluster *Cluster
 	unsent  map[string]unsent // nil unless the cluster knows that there is some

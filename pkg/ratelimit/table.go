@@ -1,6 +1,9 @@
 package ratelimit
 
-import "time"
+import (
+	"maps"
+	"time"
+)
 
 const (
 	// exactKeys is how many keys with something spent are sure to be remembered.
@@ -36,19 +39,27 @@ func (l *Limiter) sweep(now time.Duration) {
 		surplus -= drop[rank]
 	}
 
-	// A map never shrinks, so the survivors move to a new one.
-	kept := make(map[uint64]state, min(live, exactKeys))
+	l.grewTo = max(l.grewTo, len(l.keys))
 	for hash, s := range l.keys {
 		switch rank, ok := l.rank(hash, &s, now); {
 		case !ok:
+			delete(l.keys, hash)
 		case drop[rank] > 0:
 			drop[rank]--
 			l.stats.Forgotten++
+			delete(l.keys, hash)
 		default:
-			kept[hash] = s
+			l.keys[hash] = s
 		}
 	}
-	l.keys, l.sweepAt = kept, min(max(2*len(kept), minTable), maxTable)
+	l.sweepAt = min(max(2*len(l.keys), minTable), maxTable)
+
+	// A map never shrinks, and deletions can make it grow. One that is too large, or may not grow, is made anew.
+	if l.grewTo > 4*l.sweepAt || l.grewTo >= maxTable {
+		kept := make(map[uint64]state, l.sweepAt)
+		maps.Copy(kept, l.keys)
+		l.keys, l.grewTo = kept, 0
+	}
 }
 
 // rank settles a key and says how much it matters: most if it is being refused, else by the share it has spent.
