@@ -56,6 +56,7 @@ x-postgres: &postgres
   command: [postgres, -c, max_connections=400]
   mem_limit: 2g
   shm_size: 256m
+  stop_signal: SIGINT # does not wait for clients to leave
   tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
   environment:
     POSTGRES_PASSWORD_FILE: /secrets/postgres
@@ -86,7 +87,6 @@ services:
     volumes: ["./deploy/compose:/etc/watertight:ro"]
     mem_limit: 512m
     stop_signal: SIGTERM
-    ulimits: {nofile: 65536}
     healthcheck: {<<: *check, test: [CMD, wget, -qO-, "http://127.0.0.1:8404/readyz"]}
 
   gateway:
@@ -268,6 +268,7 @@ services:
       WATERTIGHT_CONSOLE_LINK: http://127.0.0.1:${CONSOLE_PORT:-8081}
       WATERTIGHT_TOKEN_FILE: /secrets/operator
       WATERTIGHT_METRICS_ADDR: ":7100"
+      WATERTIGHT_REDIS: redis:6379 # tells `drill` that there is a cache to break
     volumes: ["secrets:/secrets:ro", "reports:/data"]
 
 volumes:

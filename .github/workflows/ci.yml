@@ -1,0 +1,31 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  # .ci/run is written for Debian 12, and starts a Docker engine of its own.
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: >
+          docker run --rm --init --privileged --shm-size 1g --volume /var/lib/docker
+          --volume "$PWD:/watertight" --workdir /watertight --env GOFLAGS=-buildvcs=false
+          golang:1.26.8-bookworm .ci/run
+
+  official-images:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version: "1.26"
+      - run: make check-stack
