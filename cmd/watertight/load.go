@@ -31,7 +31,7 @@ type generator struct {
 func addGenerator(cmd *cobra.Command) *generator {
 	g := &generator{target: addTarget(cmd)}
 	flags := cmd.Flags()
-	flags.StringVar(&g.shopURL, "shop-url", "", "the shop's public address, if not the one its console gives (or "+host.Prefix+"SHOP_URL)")
+	flags.StringVar(&g.shopURL, "shop-url", "", "the shop's public address, when --url is its console (or "+host.Prefix+"SHOP_URL)")
 	flags.BoolVar(&g.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&g.check, "check", false, "only read the file, and say what it would do")
 	flags.BoolVar(&g.print, "print", false, "only print the file, to copy and edit")
@@ -102,7 +102,7 @@ func (g *generator) load(ctx context.Context, scenario *loadtest.Scenario, out, 
 	return err
 }
 
-// findShop lets --url be the console, which knows where the shop is, or the shop itself if no operator is needed.
+// findShop lets --url be the console, or the shop itself if no operator is needed.
 func (g *generator) findShop(ctx context.Context, needsOperator bool) (loadtest.Shop, error) {
 	run, err := g.find()
 	shop := loadtest.Shop{URL: run.Shop, Console: run.Console, Token: run.Token}
@@ -113,7 +113,7 @@ func (g *generator) findShop(ctx context.Context, needsOperator bool) (loadtest.
 	case err != nil:
 		return shop, fmt.Errorf("reach %s: %w", shop.Console, err)
 	case isShop && needsOperator:
-		return shop, errors.New("this needs the operator API: give the console's address as --url, with --token-file or --token")
+		return shop, errors.New("this needs the operator API: give the console's address as --url and the shop's as --shop-url, with --token-file or --token")
 	case isShop:
 		return loadtest.Shop{URL: shop.Console}, nil
 	case shop.Token == "":

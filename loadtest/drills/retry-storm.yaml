@@ -26,11 +26,11 @@ effect:
   calls slowed: increase(catalog:faults_struck) in fault > 0
 acted:
   calls that ended: increase(gateway/catalog:calls) in fault > 200
-  attempts: increase(gateway/catalog:attempts) in fault < 1.5x increase(gateway/catalog:calls)
+  attempts: increase(catalog:requests) in fault < 1.5x increase(gateway/catalog:calls)
 thresholds:
-  attempts that reach the catalog: increase(gateway/catalog:attempts) in fault <= 1.2x increase(gateway/catalog:calls)
+  attempts that reach the catalog: increase(catalog:requests) in fault <= 1.2x increase(gateway/catalog:calls)
   goodput is back after: time to goodput-back <= 5s
 charts:
-  attempts that reach the catalog: rate(gateway/catalog:attempts)
+  attempts that reach the catalog: rate(catalog:requests)
   goodput: all.goodput
   p99: all.p99
