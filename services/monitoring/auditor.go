@@ -83,7 +83,7 @@ func (a *auditor) Run(ctx context.Context) (api.Audit, error) {
 	defer release()
 
 	report, err := audit.Run(ctx, a.books)
-	if unreadable, ok := errors.AsType[*audit.Unreadable](err); ok {
+	if unreadable, ok := errors.AsType[*audit.UnreadableError](err); ok {
 		a.env.Log.InfoContext(ctx, "an audit gave no verdict", "error", err)
 		return report, api.Errorf(api.Unavailable, "there is no verdict, because %s could not be read", unreadable.Ledger)
 	}

@@ -249,7 +249,7 @@ func (f *faults) checkTarget(ctx context.Context, target string, kind api.FaultK
 
 // unknownTarget suggests the known names that begin most like it.
 func unknownTarget(target string, known []string) error {
-	const shortest, longest, most = 3, 64, 6
+	const shortest, longest, most = 2, 64, 6
 	for n := min(len(target), longest); n >= shortest; n-- {
 		alike := slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !strings.HasPrefix(name, target[:n]) })
 		if len(alike) > 0 {

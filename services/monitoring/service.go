@@ -4,6 +4,7 @@ package monitoring
 
 import (
 	"context"
+	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/host"
@@ -54,11 +55,12 @@ func start(env *host.Env, traffic Traffic) error {
 	})
 
 	env.Loop(pollEvery, func(ctx context.Context) bool {
+		began := time.Now()
 		status := s.poller.poll(ctx)
 		s.timeline.noteReplicas(status)
 		s.faults.noteChanges()
 		pages.Observe(status)
-		return false
+		return pause(ctx, pollEvery-time.Since(began)) // A replica that hangs must not stretch the charts' time.
 	})
 	return nil
 }

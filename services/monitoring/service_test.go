@@ -197,6 +197,16 @@ func TestTimelineIsBoundedAndOrdersDoNotCrowdIt(t *testing.T) {
 	}
 }
 
+func TestFailedProbesDoNotRepeatOnTheTimeline(t *testing.T) {
+	f := start(t)
+	for _, what := range []string{"opened", "opened", "closed", "opened", "opened"} {
+		hosttest.MustCall(f.Shop, api.ReportEvents, []api.Event{{Kind: api.EventChange, Text: "the breaker of a/b " + what}})
+	}
+	if got := ok(f.Events(t.Context())); len(got) != 3 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestProductChangeIsCheckedBeforeEitherServiceIsChanged(t *testing.T) {
 	f := start(t)
 	var writes atomic.Int32
@@ -271,7 +281,11 @@ func TestParkedMessageIsListedAndRetried(t *testing.T) {
 			return nil
 		})
 	}()
-	t.Cleanup(func() { <-consumed })
+	t.Cleanup(func() {
+		if err := <-consumed; err != nil {
+			t.Error(err)
+		}
+	})
 	testkit.Eventually(t, "it is published", func() bool { return bus.Publish(ctx, f.Bus, api.OrderSold, "sale-1", api.Sale{}) == nil })
 	testkit.Eventually(t, "it is counted as parked", func() bool { return f.monitoring.Figure("parked_messages") == 1 })
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,8 +40,26 @@ func (t *timeline) add(event api.Event) {
 	if event.Kind == api.EventOrder {
 		list, kept = &t.orders, keptOrders
 	}
+	if reopens(*list, event) {
+		return
+	}
 	event.Text = fmt.Sprintf("%.300s", event.Text)
 	*list = append((*list)[max(0, len(*list)+1-kept):], event)
+}
+
+// reopens reports whether an event says again that a breaker opened, as each failed probe does.
+func reopens(events []api.Event, event api.Event) bool {
+	breaker, ok := strings.CutSuffix(event.Text, " opened")
+	if !ok {
+		return false
+	}
+	for _, earlier := range slices.Backward(events) {
+		if strings.HasPrefix(earlier.Text, breaker+" ") {
+			// Its closing may have been lost, so a repeat is news again after a minute.
+			return earlier.Text == event.Text && event.At.Sub(earlier.At) < time.Minute
+		}
+	}
+	return false
 }
 
 // Events returns the latest events of a kind, oldest first.

@@ -54,21 +54,21 @@ func Run(ctx context.Context, books Books) (api.Audit, error) {
 func (b Books) spooled(ctx context.Context) (int, error) {
 	n, err := b.Spooled(ctx)
 	if err != nil {
-		return 0, &Unreadable{Ledger: "the order spool", Cause: err}
+		return 0, &UnreadableError{Ledger: "the order spool", Cause: err}
 	}
 	return n, nil
 }
 
-// Unreadable is the error of an audit that could not read a ledger.
-type Unreadable struct {
+// UnreadableError is the error of an audit that could not read a ledger.
+type UnreadableError struct {
 	Ledger string
 	Cause  error
 }
 
-func (u *Unreadable) Error() string { return fmt.Sprintf("read %s: %v", u.Ledger, u.Cause) }
+func (u *UnreadableError) Error() string { return fmt.Sprintf("read %s: %v", u.Ledger, u.Cause) }
 
 // Unwrap returns the cause.
-func (u *Unreadable) Unwrap() error { return u.Cause }
+func (u *UnreadableError) Unwrap() error { return u.Cause }
 
 var errDisorder = errors.New("its pages are not in order")
 
@@ -177,7 +177,7 @@ func (a *auditor) checkStock(ctx context.Context) error {
 			err = errDisorder
 		}
 		if err != nil {
-			return &Unreadable{Ledger: "the stock", Cause: err}
+			return &UnreadableError{Ledger: "the stock", Cause: err}
 		}
 		for _, stock := range page.Items {
 			a.report.Products++

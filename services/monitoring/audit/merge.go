@@ -114,7 +114,7 @@ func (s *stream[T]) peek() (api.OrderID, bool, error) {
 			return "", false, nil
 		}
 		if err := s.turn(); err != nil {
-			return "", false, &Unreadable{Ledger: s.name, Cause: err}
+			return "", false, &UnreadableError{Ledger: s.name, Cause: err}
 		}
 	}
 	return s.id(s.items[0]), true, nil
