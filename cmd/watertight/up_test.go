@@ -41,6 +41,7 @@ func TestUp(t *testing.T) {
 
 	t.Run("a hung and a killed dependency fail no page", func(t *testing.T) { pagesOutlastTheirParts(t, shop) })
 	t.Run("every route knows who may call it", func(t *testing.T) { routesAreGuarded(t, shop, buyer) })
+	t.Run("an operator sets faults, changes rules and audits", func(t *testing.T) { operatorCommandsWork(t, shop) })
 
 	t.Run("a second shop cannot have its folder or port", func(t *testing.T) {
 		_, port, _ := net.SplitHostPort(strings.TrimPrefix(shop.Shop, "http://"))
