@@ -16,7 +16,7 @@ x-container: &container
 
 # A check starts a process, which costs more than an idle service does, so checks are rare.
 # No traffic is routed by them: callers and the proxy judge replicas for themselves.
-x-check: &check {interval: 10s, timeout: 10s, retries: 3, start_period: 5m}
+x-check: &check {interval: 10s, timeout: 10s, retries: 6, start_period: 10m}
 
 x-after-secrets: &after-secrets
   secrets: {condition: service_completed_successfully}
@@ -54,6 +54,7 @@ x-postgres: &postgres
   image: postgres:17.6-bookworm
   # Every replica of every service has a pool for reads and another for writes.
   command: [postgres, -c, max_connections=400]
+  cpu_shares: 4096 # on a crowded machine, one server must keep up with all of its callers
   mem_limit: 2g
   shm_size: 256m
   stop_signal: SIGINT # does not wait for clients to leave

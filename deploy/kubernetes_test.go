@@ -247,6 +247,9 @@ func (c cluster) checkScaling(t *testing.T, w object) {
 	if service == "order" && len(w.Spec.VolumeClaimTemplates) == 0 {
 		t.Error("its spool is not on a persistent volume")
 	}
+	if volumes := c.settings(t, w).SpoolVolumes; service == "order" && volumes != w.Spec.Replicas {
+		t.Errorf("%d replicas, which expect %d spool volumes", w.Spec.Replicas, volumes)
+	}
 	var budget labelSelector
 	must(t, json.Unmarshal(c.named(t, "PodDisruptionBudget", w.Metadata.Name).Spec.Selector, &budget))
 	for _, other := range c.workloads() {

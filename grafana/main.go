@@ -63,6 +63,11 @@ func (b board) json() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The SDK's default hides these in a menu.
+	built.Links[0].Placement = nil
+	for i := range built.Annotations.List {
+		built.Annotations.List[i].Placement = nil
+	}
 	file, err := json.MarshalIndent(built, "", "  ")
 	return fmt.Appendln(file), err
 }

@@ -85,6 +85,7 @@ func timeline(title, about string, states [3]string, q query) panel {
 		names[strconv.Itoa(value)] = dashboard.ValueMappingResult{Text: &states[value], Color: &color}
 	}
 	b := statetimeline.NewPanelBuilder().Height(8).MergeValues(true).ShowValue(common.VisibilityModeAuto).
+		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeSingle).Sort(common.SortOrderNone)).
 		ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdFixed).FixedColor("text")).
 		Mappings([]dashboard.ValueMapping{{ValueMap: &dashboard.ValueMap{Type: dashboard.MappingTypeValueToText, Options: names}}})
 	return panel{title, "none", about, []query{q}, b.Build}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/host"
 	"github.com/watertight-shop/watertight/internal/local"
 )
@@ -28,8 +29,8 @@ func upCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("products") {
-				if products < host.MinProducts || products > host.MaxProducts {
-					return fmt.Errorf("--products must be %d to %d", host.MinProducts, host.MaxProducts)
+				if products < host.MinProducts || products > api.MaxProducts {
+					return fmt.Errorf("--products must be %d to %d", host.MinProducts, api.MaxProducts)
 				}
 				options.Environ = append(options.Environ, fmt.Sprintf("%sPRODUCTS=%d", host.Prefix, products))
 			}

@@ -146,6 +146,24 @@ func TestStartsBeforeTheBrokerAndFailsFastUntilItComes(t *testing.T) {
 	}
 }
 
+func TestAStreamFromANewerVersionIsRefused(t *testing.T) {
+	k := newBroker(t)
+	first := k.client(nil)
+	eventually(t, "the streams are made", func() bool { return first.ready(t.Context()) == nil })
+	events, err := first.stream(t.Context(), api.StreamEvents)
+	must(t, err)
+	config := events.CachedInfo().Config
+	config.Metadata[formatKey] = fmt.Sprint(format + 1)
+	_, err = first.js.UpdateStream(t.Context(), config)
+	must(t, err)
+
+	older := k.client(nil)
+	eventually(t, "it connects", older.Connected)
+	if err := Publish(t.Context(), older, notes, "a", note{}); err == nil || !strings.Contains(err.Error(), "newer version") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBrokerDropsAPromptCopy(t *testing.T) {
 	b := newBroker(t).client(nil)
 	publish(t, b, notes, note{"a", 1}, note{"a", 1}, note{"a", 2})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +18,9 @@ const (
 
 const (
 	parkedStream = "parked"
+
+	// Each stream's metadata says which format its messages have.
+	formatKey, format = "watertight-format", 1
 
 	mebibyte = 1 << 20
 	day      = 24 * time.Hour
@@ -71,16 +75,20 @@ func (b *Bus) ready(ctx context.Context) error {
 		return nil
 	}
 	for _, cfg := range streams {
-		_, err := b.js.Stream(ctx, cfg.Name)
+		s, err := b.js.Stream(ctx, cfg.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			cfg.Subjects, cfg.Replicas = []string{cfg.Name + ".>"}, b.replicas
+			cfg.Metadata = map[string]string{formatKey: strconv.Itoa(format)}
 			if b.replicas > 1 {
 				cfg.PersistMode = jetstream.DefaultPersistMode // a replicated stream allows no other
 			}
-			_, err = b.js.CreateStream(ctx, cfg)
+			s, err = b.js.CreateStream(ctx, cfg)
 		}
 		if err != nil {
 			return fmt.Errorf("make stream %s: %w", cfg.Name, err)
+		}
+		if found, _ := strconv.Atoi(s.CachedInfo().Config.Metadata[formatKey]); found > format {
+			return fmt.Errorf("stream %s was written by a newer version of Watertight, in format %d; this one reads up to %d", cfg.Name, found, format)
 		}
 	}
 	for _, cfg := range buckets {

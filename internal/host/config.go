@@ -20,8 +20,8 @@ import (
 // Prefix begins the name of every setting's variable.
 const Prefix = "WATERTIGHT_"
 
-// The sizes of the smallest and the largest catalogue.
-const MinProducts, MaxProducts = 100, api.MaxProducts
+// MinProducts is the size of the smallest catalogue.
+const MinProducts = 100
 
 // Config is a process's settings: addresses, folders and what kind of deployment this is.
 // Tuning is in each service's policy.go and in the rules. docs/settings.md describes every variable.
@@ -54,6 +54,8 @@ type Config struct {
 	Products int `env:"PRODUCTS" envDefault:"10000"`
 	// Packing is how long a paid order can still be cancelled or readdressed.
 	Packing time.Duration `env:"PACKING" envDefault:"10s"`
+	// SpoolVolumes is how many separate volumes the order replicas keep spools on. Until that many answer, no order is "not found".
+	SpoolVolumes int `env:"SPOOL_VOLUMES" envDefault:"1"`
 	// Lane is fast or slow for a payment replica that works only that lane.
 	Lane string `env:"LANE"`
 	// ShopURL is where monitoring sends background traffic, and ShopLink where it sends browsers.
@@ -83,12 +85,14 @@ func ParseConfig(environ []string) (Config, error) {
 func (c Config) validate() error {
 	wrong := func(name, expected string) error { return fmt.Errorf("%s%s: expected %s", Prefix, name, expected) }
 	switch {
-	case c.Products < MinProducts || c.Products > MaxProducts:
-		return wrong("PRODUCTS", fmt.Sprintf("%d to %d", MinProducts, MaxProducts))
+	case c.Products < MinProducts || c.Products > api.MaxProducts:
+		return wrong("PRODUCTS", fmt.Sprintf("%d to %d", MinProducts, api.MaxProducts))
 	case c.Slack < 1 || c.Slack > 100:
 		return wrong("SLACK", "1 to 100")
 	case c.NATSReplicas < 1 || c.NATSReplicas > 5:
 		return wrong("NATS_REPLICAS", "1 to 5")
+	case c.SpoolVolumes < 1:
+		return wrong("SPOOL_VOLUMES", "1 or more")
 	case c.Packing < 0:
 		return wrong("PACKING", "a time that is not negative")
 	case c.Lane != "" && c.Lane != "fast" && c.Lane != "slow":

@@ -3,10 +3,12 @@ package testkit
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -57,12 +59,15 @@ func Listen(t testing.TB) net.Listener {
 	return listener
 }
 
-// FreePort returns a port for a program that cannot pick its own.
-func FreePort(t testing.TB) string {
+// FreePort returns a port for a program that cannot pick its own. It is below those that the system
+// hands out, so that no connection takes it before the program does, or while the program restarts.
+func FreePort(t testing.TB) (port string) {
 	t.Helper()
-	listener := Listen(t)
-	defer listener.Close()
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	Eventually(t, "a port is free", func() bool {
+		port = strconv.Itoa(10_000 + rand.N(22_000))
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port)
+		return err == nil && listener.Close() == nil
+	})
 	return port
 }
 

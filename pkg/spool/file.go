@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -12,6 +13,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 )
+
+// format is kept as the sequence number of the values bucket, which has no other use for one.
+const format = 1
 
 var (
 	valuesBucket = []byte("values") // key -> value
@@ -41,6 +45,9 @@ func openFile(dir, name string) (*file, error) {
 		values := tx.Bucket(valuesBucket)
 		if values == nil {
 			return nil
+		}
+		if values.Sequence() > format {
+			return fmt.Errorf("a newer version wrote it, in format %d; this one reads up to %d", values.Sequence(), format)
 		}
 		return values.ForEach(func(key, value []byte) error {
 			f.entries.Add(1)
@@ -118,6 +125,9 @@ func (f *file) update(fn func(*queue) error) error {
 	q := &queue{values: values, order: order}
 	if err := fn(q); err != nil || q.entries == 0 {
 		return err // A full spool refuses without a sync.
+	}
+	if err := values.SetSequence(format); err != nil {
+		return err
 	}
 	if err := tx.Commit(); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/watertight-shop/watertight/pkg/spool"
 )
@@ -202,6 +203,27 @@ func TestADamagedFileIsReportedAndKept(t *testing.T) {
 	wantKeys(t, drain(t, s), "a")
 	shut(t, s)
 	wantKeys(t, files(dir), damaged)
+}
+
+func TestAFileFromANewerVersionIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, roomy(dir))
+	put(t, s, "a")
+	shut(t, s)
+	db, err := bolt.Open(files(dir)[0], 0o600, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(db.Update(func(tx *bolt.Tx) error {
+		_, err := tx.Bucket([]byte("values")).NextSequence()
+		return err
+	}), db.Close()); err != nil {
+		t.Fatal(err)
+	}
+	s = open(t, roomy(dir))
+	if _, err := s.Adopt(t.Context()); err == nil || !strings.Contains(err.Error(), "a newer version") || s.Len() != 0 {
+		t.Errorf("got %v and %d entries", err, s.Len())
+	}
 }
 
 func TestMisuseIsRefused(t *testing.T) {

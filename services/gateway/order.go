@@ -25,12 +25,7 @@ func (s *service) placeOrder(ctx context.Context, v visitor, o api.NewOrder) (pl
 		return placed, err
 	}
 	defer pass.leave()
-
-	if placed, err = s.call.placeOrder(ctx, o); err == nil {
-		s.env.Report(ctx, api.EventOrder, "order %.8s for $%d.%02d is %s",
-			placed.ID, placed.TotalCents/100, placed.TotalCents%100, placed.State)
-	}
-	return placed, err
+	return s.call.placeOrder(ctx, o)
 }
 
 // OrderList is a page of a customer's orders, newest first.

@@ -145,13 +145,14 @@ func (s *orderSpool) searchHere(_ context.Context, q api.SpoolQuery) (api.SpoolA
 	return answer, err
 }
 
-// search looks in every replica's spool. It is complete if every replica answered,
-// and every file on this volume was among those that they searched.
+// search looks in every replica's spool. It is complete if every replica answered, none with a volume
+// of its own is missing from the list, and every file on this volume was among those that they searched.
 func (s *orderSpool) search(ctx context.Context, q api.SpoolQuery) (found []receipt, complete bool) {
 	all, err := s.searchHere(ctx, q)
 	replicas := s.env.Replicas(api.Order)
+	allListed := max(len(replicas), 1) >= s.env.Config.SpoolVolumes
 	if err == nil && len(replicas) <= 1 && s.covers(all) {
-		return all.Orders, true
+		return all.Orders, allListed
 	}
 	answers, failures := make([]api.SpoolAnswer, len(replicas)), make([]error, len(replicas))
 	var asking sync.WaitGroup
@@ -162,7 +163,7 @@ func (s *orderSpool) search(ctx context.Context, q api.SpoolQuery) (found []rece
 	for _, answer := range answers {
 		all.Orders, all.Files = append(all.Orders, answer.Orders...), append(all.Files, answer.Files...)
 	}
-	return all.Orders, err == nil && errors.Join(failures...) == nil && s.covers(all)
+	return all.Orders, allListed && err == nil && errors.Join(failures...) == nil && s.covers(all)
 }
 
 func (s *orderSpool) covers(answer api.SpoolAnswer) bool {

@@ -185,6 +185,19 @@ func TestAnOrderInAnUnreachableSpoolIsNeverNotFoundAndIsAdopted(t *testing.T) {
 	})
 }
 
+func TestNoOrderIsNotFoundWhileAReplicaWithItsOwnVolumeIsAway(t *testing.T) {
+	s := onSQLite(t)
+	s.Config.SpoolVolumes = 2
+	s.Start(Service)
+	unknown := refOf(oneLamp(1))
+	_, err := s.get(t.Context(), unknown)
+	wantKind(t, "with one replica of two", err, api.Unavailable)
+
+	s.Start(Service)
+	_, err = s.get(t.Context(), unknown)
+	wantKind(t, "with both", err, api.NotFound)
+}
+
 func TestOfTwoDifferentSpooledCopiesOneIsSetAside(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *shop) {
 		replicas := s.StartAll(Service, Service)

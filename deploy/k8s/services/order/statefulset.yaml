@@ -12,6 +12,7 @@ spec:
         - name: main
           env:
             - {name: WATERTIGHT_POSTGRES, value: "postgres://postgres@orders-postgres:5432/{service}?sslmode=disable"}
+            - {name: WATERTIGHT_SPOOL_VOLUMES, value: "2"} # keep it equal to replicas
           resources:
             requests: {cpu: 500m, memory: 400Mi}
             limits: {cpu: "2", memory: 512Mi}
