@@ -15,6 +15,8 @@ import (
 const (
 	// lease is as long as the bus waits for a batch. If it runs out early, the price is a second copy.
 	lease = 5 * time.Second
+	// gatherPause lets a stream of commits share a batch, which costs two writes however small it is.
+	gatherPause = 25 * time.Millisecond
 	// failurePause stops a stream of commits from waking the relay into one failure after another.
 	failurePause = 500 * time.Millisecond
 )
@@ -30,17 +32,20 @@ func (o *Outbox) relay(ctx context.Context) (more bool) {
 		return false
 	}
 	sent, err := o.publishDue(ctx)
-	if err != nil && ctx.Err() == nil {
-		if !o.failing {
-			o.env.Log.WarnContext(ctx, "messages are waiting in the outbox", "error", err)
-		}
-		select {
-		case <-time.After(failurePause):
-		case <-ctx.Done():
-		}
+	if err != nil && ctx.Err() == nil && !o.failing {
+		o.env.Log.WarnContext(ctx, "messages are waiting in the outbox", "error", err)
 	}
-	o.failing = err != nil
-	return err == nil && sent == bus.MaxBatch
+	pause := gatherPause
+	if o.failing = err != nil; o.failing {
+		pause = failurePause
+	} else if sent == bus.MaxBatch {
+		return true
+	}
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 // publishDue picks rows by their being there, and keeps no cursor: one would pass over a transaction that commits late.

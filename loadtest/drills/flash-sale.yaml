@@ -2,16 +2,16 @@ about: 20,000 buyers want 1,000 units.
 explain: >
   Flash-sale mode switches off what would compete for the databases (offFrom in services/gateway/policy.go).
   The product's stock is spread over several rows (services/inventory), and once it is gone the order service
-  says so without writing an order (services/order/soldout.go). The limit for each product is lifted in both runs,
-  so that the whole crowd gets that far.
+  says so without writing an order (services/order/soldout.go). In both runs the limit on a product's rate is
+  replaced by one on its orders in flight, so the crowd gets as far as the shop can take it.
 
 setup:
   stock: {10002: 1000}
   rules: |
-    limits: []
+    limits: [{name: at-once, operation: place-order, key: product, algorithm: concurrency, max: 128}]
 
 traffic:
-  crowd: {load: 0/s, mix: checkout, products: 10002, channels: c01-c40, customers: 20000, retries: 2}
+  crowd: {load: 0/s, mix: checkout, products: 10002, channels: c01-c40, customers: 20000}
   others: {load: 20/s, mix: checkout, channels: c01-c40}
   amenders:
     load: 24/s
@@ -22,14 +22,14 @@ stages:
   - name: doors
     hold: 1s
     rules: |
-      limits: []
+      limits: [{name: at-once, operation: place-order, key: product, algorithm: concurrency, max: 128}]
       degrade: {level: 3}
   - {name: fault, spike: 10s, load: {crowd: 2000/s}}
   - name: recovery
     hold: 15s
     until: features-back
     rules: |
-      limits: []
+      limits: [{name: at-once, operation: place-order, key: product, algorithm: concurrency, max: 128}]
       degrade: {level: auto}
 
 off: {protections: [gateway.degradation, inventory.buckets, order.sold-out-shortcut]}

@@ -6,9 +6,8 @@ explain: >
   gives up on the jammed writes and spools the orders (services/order/place.go).
 
 traffic:
-  shoppers:
-    load: 200/s
-    mix: {browse: 1, search: 1}
+  browsers: {load: 100/s, mix: browse}
+  searchers: {load: 100/s, mix: search}
   buyers: {load: 200/s, mix: checkout, channels: c01-c40}
 
 stages:
@@ -36,7 +35,7 @@ thresholds:
 show:
   orders refused: place-order.refused in fault
 charts:
-  goodput of search and browsing: shoppers.goodput
-  p99 of search and browsing: shoppers.p99
+  goodput of search: search.goodput
+  p99 of browsing: product.p99
   p99 of orders: place-order.p99
   orders in the spool: max(order:spool_depth)

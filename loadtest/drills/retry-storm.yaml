@@ -25,10 +25,10 @@ moments:
 effect:
   calls slowed: increase(catalog:faults_struck) in fault > 0
 acted:
-  calls that ended: increase(gateway/catalog:calls) in fault > 200
-  attempts: increase(catalog:requests) in fault < 1.5x increase(gateway/catalog:calls)
+  calls made: increase(gateway/catalog:calls) in fault > 200
+  attempts: increase(gateway/catalog:attempts) in fault < 1.5x increase(gateway/catalog:calls)
 thresholds:
-  attempts that reach the catalog: increase(catalog:requests) in fault <= 1.2x increase(gateway/catalog:calls)
+  attempts sent to the catalog: increase(gateway/catalog:attempts) in fault <= 1.2x increase(gateway/catalog:calls)
   goodput is back after: time to goodput-back <= 5s
 charts:
   attempts that reach the catalog: rate(catalog:requests)

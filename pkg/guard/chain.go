@@ -69,6 +69,7 @@ func (c *chain) attemptDeadline(exec execution) time.Time {
 
 // account lets each call earn its share of the budget, and measures it.
 func (c *chain) account(exec execution, inner next) *result {
+	c.metrics.begun.Add(1)
 	c.budget.earn(c.policy.Retry.Budget)
 	r := inner(exec)
 	c.metrics.calls[judge(exec.Context(), r.Error)].Add(1)

@@ -48,7 +48,7 @@ type Stats struct {
 	Breaker  State
 	Bulkhead bulkhead.Stats
 
-	Calls    uint64 // finished, however they ended
+	Calls    uint64 // begun
 	Failed   uint64 // calls whose last attempt failed, whether or not a fallback answered
 	Refused  uint64 // calls turned away by a bulkhead, a breaker or a 429
 	FellBack uint64 // calls answered by a fallback
@@ -58,16 +58,15 @@ type Stats struct {
 // Stats returns the guard's state and totals.
 func (g *Guard) Stats() Stats {
 	m := g.metrics
-	s := Stats{
+	return Stats{
 		Breaker:  g.breaker.current(),
 		Bulkhead: g.permits.Stats(),
+		Calls:    m.begun.Load(),
 		Failed:   m.calls[faulted].Load(),
 		Refused:  m.calls[refused].Load(),
 		FellBack: m.events[FellBack].Load(),
 		Attempts: m.attempts.Load(),
 	}
-	s.Calls = s.Failed + s.Refused + m.calls[answered].Load() + m.calls[abandoned].Load()
-	return s
 }
 
 // Describe implements [prometheus.Collector].
@@ -84,6 +83,7 @@ func (g *Guard) Collect(out chan<- prometheus.Metric) {
 type metrics struct {
 	calls         [len(outcomeNames)]atomic.Uint64
 	events        map[EventKind]*atomic.Uint64
+	begun         atomic.Uint64
 	attempts      atomic.Uint64
 	timeouts      atomic.Uint64
 	shortCircuits atomic.Uint64
