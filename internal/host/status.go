@@ -41,7 +41,9 @@ func (e *Env) measureProcess() {
 	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), e.Shedder)
 	e.figures["shed_pressure"] = e.Shedder.Pressure
 	e.figures["goroutines"] = func() float64 { return float64(runtime.NumGoroutine()) }
-	e.figures["heap_bytes"] = func() float64 { return readRuntime("/gc/heap/live:bytes") + readRuntime("/memory/classes/heap/stacks:bytes") }
+	e.figures["heap_bytes"] = func() float64 {
+		return readRuntime("/gc/heap/live:bytes") + readRuntime("/memory/classes/heap/stacks:bytes")
+	}
 	e.figures["requests"] = func() float64 { return float64(e.requests.counts().Total) }
 	e.figures["faults_struck"] = func() float64 { return float64(e.Faults.Struck()) }
 	e.figures["memory_bytes"] = func() float64 {

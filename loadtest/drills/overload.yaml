@@ -9,11 +9,12 @@ traffic:
     load: 0.4x
     mix: {browse: 88, search: 10, checkout: 2}
     channels: c01-c40
+    connections: 512 # opening thousands would take the cores that the generator shares with the shop
 
 stages:
   - {name: healthy, hold: 3s}
-  - {name: fault-2x, spike: 5s, load: 2x}
-  - {name: fault-3x, spike: 5s, load: 3x}
+  - {name: fault-2x, spike: 8s, load: 2x}
+  - {name: fault-3x, spike: 8s, load: 3x}
   - {name: recovery, hold: 8s, until: normal}
 
 deadline: 250ms

@@ -11,7 +11,7 @@ traffic:
   buyers: {load: 150/s, mix: checkout, channels: c01-c40}
 
 stages:
-  - {name: healthy, hold: 3s}
+  - {name: healthy, hold: 6s} # long enough for the heap to reach its usual size
   - {name: fault, hold: 7s, faults: {target: channels, kind: slow, delay: 20s}}
   - {name: recovery, hold: 2s}
 

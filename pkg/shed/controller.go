@@ -3,12 +3,15 @@ package shed
 import "time"
 
 const (
-	// tick is how often the controller looks while there is traffic. Spans below are counted in
-	// ticks seen, so a pause of the whole process counts as one however long it lasts.
+	// tick is how often the controller looks while there is traffic. Spans below are counted in ticks.
 	tick = 10 * time.Millisecond
 
+	// mostMissed is the most ticks that one look counts for. An overload delays the controller too,
+	// and must not slow its answer; but one pause of the whole process must not use up its patience.
+	mostMissed = 6
+
 	// patience is how long a queue must stand before anything is refused. A burst drains sooner.
-	patience = 20
+	patience = 12
 
 	// vigilance is how long a priority is shed without new patience after its last late tick.
 	// Shedding empties the queue, and that must not be taken for the end of the overload.
@@ -27,7 +30,7 @@ const (
 var ramps = [priorities]struct{ from, to float64 }{
 	{0.5, 1}, // Extra
 	{1, 3},   // Browse
-	{6, 12},  // Checkout
+	{25, 50}, // Checkout
 }
 
 // excess is the part of delay that is due to the requests beyond a short queue.
@@ -55,10 +58,16 @@ type gate struct {
 	share float64
 }
 
-// observe advances the controller by one tick.
-func (c *controller) observe(delay time.Duration) {
+// observe advances the controller by some ticks of one delay.
+func (c *controller) observe(delay time.Duration, ticks int) {
+	for range ticks {
+		c.advance(delay)
+	}
+}
+
+func (c *controller) advance(delay time.Duration) {
 	// The cap keeps one long pause from weighing on the average for many ticks.
-	delay = min(delay, time.Duration(2*ramps[Checkout.rank()].to)*c.target)
+	delay = min(delay, time.Duration(ramps[Checkout.rank()].to)*c.target*5/4)
 	c.delay += (delay - c.delay) / delayTicks
 
 	now, average := float64(delay)/float64(c.target), float64(c.delay)/float64(c.target)

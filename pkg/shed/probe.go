@@ -64,7 +64,8 @@ func (s *Shedder) sendProbe(cross func() error) probe {
 // waited returns how long p has waited so far, less the part that a short queue explains.
 // The requests that reached Admit in the meantime were the ones ahead of it.
 func (s *Shedder) waited(p probe) time.Duration {
-	return excess(time.Since(p.sent), max(s.arrivals()-p.arrivals, s.inFlight()))
+	ahead := max(s.arrivals(), p.arrivals) - p.arrivals
+	return excess(time.Since(p.sent), max(ahead, s.inFlight()))
 }
 
 // run sleeps until Admit wakes it, then watches the queue until all is calm.
@@ -89,22 +90,23 @@ func (s *Shedder) watch(ctx context.Context, cross func() error) error {
 	c := controller{target: s.target}
 	p := s.sendProbe(cross)
 	var delay time.Duration
-	for {
+	for looked := time.Now(); ; looked = time.Now() {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
+		ticks := min(max(int(time.Since(looked)/tick), 1), mostMissed)
 		select {
 		case result := <-p.back:
 			delay = result.delay
-			if c.observe(delay); result.err != nil || c.calm() {
+			if c.observe(delay, ticks); result.err != nil || c.calm() {
 				return result.err
 			}
 			p = s.sendProbe(cross)
 		default:
 			// A probe still in the queue already proves a delay of its own age.
-			c.observe(max(delay, s.waited(p)))
+			c.observe(max(delay, s.waited(p)), ticks)
 		}
 		s.publish(&c)
 	}

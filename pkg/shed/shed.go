@@ -20,9 +20,9 @@ import (
 	"time"
 )
 
-// DefaultTarget is a tenth of a 250 ms page. A request that calls other services joins the queue
-// again for each reply, and they have queues of their own.
-const DefaultTarget = 25 * time.Millisecond
+// DefaultTarget suits a page that is due in 250 ms. The delay settles at about twice the target, a request
+// that calls other services joins the queue again for each call and reply, and they have queues of their own.
+const DefaultTarget = 12 * time.Millisecond
 
 // Config sets up a [Shedder].
 type Config struct {
@@ -36,7 +36,8 @@ type Shedder struct {
 	target   time.Duration
 	classes  [priorities]class
 	finished atomic.Uint64
-	finish   func() // made once, so that Admit does not allocate
+	parts    atomic.Uint64 // counted in the classes, but no requests
+	finish   func()        // made once, so that Admit does not allocate
 	wake     chan struct{}
 
 	delay, pressure atomicFloat
@@ -76,6 +77,14 @@ func (s *Shedder) Admit(p Priority) (done func(), ok bool) {
 	return s.finish, true
 }
 
+// AdmitPart reports whether a request that was already admitted should do an optional part of its work.
+func (s *Shedder) AdmitPart(p Priority) bool {
+	done, ok := s.Admit(p)
+	done()
+	s.parts.Add(1)
+	return ok
+}
+
 // Pressure tells how hard the Shedder has worked over about the last second: 0 when it refuses
 // nothing, 0.5 when it refuses all Extra work, and 1 when it refuses all Browse work too.
 func (s *Shedder) Pressure() float64 { return s.pressure.load() }
@@ -109,12 +118,13 @@ func (s *Shedder) Run(ctx context.Context) error {
 	return s.run(ctx, p.cross)
 }
 
-// arrivals counts every call to Admit so far.
+// arrivals counts the requests so far.
 func (s *Shedder) arrivals() (n uint64) {
+	parts := s.parts.Load() // read first, so that it cannot exceed the rest
 	for i := range s.classes {
 		n += s.classes[i].admitted.Load() + s.classes[i].refused.Load()
 	}
-	return n
+	return n - parts
 }
 
 func (s *Shedder) inFlight() uint64 {

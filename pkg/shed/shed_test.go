@@ -134,7 +134,7 @@ func TestAPriorityIsTouchedOnlyWhileAllBelowItAreRefused(t *testing.T) {
 		c := controller{target: DefaultTarget}
 		for _, delay := range rapid.SliceOfN(rapid.IntRange(0, 400), 1, 30).Draw(t, "delays in ms") {
 			for range rapid.IntRange(1, 40).Draw(t, "ticks") {
-				c.observe(time.Duration(delay) * time.Millisecond)
+				c.advance(time.Duration(delay) * time.Millisecond)
 				for i := 1; i < priorities; i++ {
 					if c.gates[i].share > 0 && c.gates[i-1].share < 1 {
 						t.Fatalf("%+v", c.gates)

@@ -85,9 +85,7 @@ type part[T any] struct {
 func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*page[ProductView], error) {
 	extras, cancel := context.WithCancel(shed.With(ctx, shed.Extra))
 	defer cancel()
-	done, roomForExtras := s.enter(shed.Extra)
-	defer done()
-	standIns := pass.level >= standInsFrom || !roomForExtras
+	standIns := pass.level >= standInsFrom || s.shedding.On() && !s.env.Shedder.AdmitPart(shed.Extra)
 
 	var (
 		calls                        sync.WaitGroup

@@ -38,7 +38,7 @@ var dbAudit = host.Dependency{Name: "db-audit", Policy: guard.Policy{
 
 // The saga has a pool for each step, so that a hung carrier cannot take the workers that payments need.
 var stepPool = bulkhead.PoolConfig{
-	Workers: 128, // 1,000 orders a second x 60 ms, doubled.
+	Workers: 64,  // 1,000 orders a second x 60 ms. Each is a connection that its callee has to hold.
 	Queue:   512, // Half for new orders, and half kept for those that are already waiting in the database.
 }
 
@@ -78,19 +78,19 @@ var catalog = host.Dependency{Name: "catalog", Service: api.Catalog, Group: "che
 
 var inventory = host.Dependency{Name: "inventory", Service: api.Inventory, Policy: guard.Policy{
 	Deadline: time.Second,                // Inside the patience.
-	Bulkhead: bulkhead.Limits{Size: 512}, // Reserve, pay and release, and as much again for the sold-out checks.
+	Bulkhead: bulkhead.Limits{Size: 384}, // Reserve, pay and release, and as much again for the sold-out checks.
 	Breaker:  guard.Breaker{Failures: 10, Of: 20, OpenFor: time.Second},
 }}
 
 var payment = host.Dependency{Name: "payment", Service: api.Payment, Policy: guard.Policy{
 	Deadline: 3 * time.Second,            // Payment says "pending" well before this if a channel is slow.
-	Bulkhead: bulkhead.Limits{Size: 256}, // Pay and refund.
+	Bulkhead: bulkhead.Limits{Size: 128}, // Pay and refund.
 	Breaker:  guard.Breaker{Failures: 10, Of: 20, OpenFor: time.Second},
 }}
 
 var shipping = host.Dependency{Name: "shipping", Service: api.Shipping, Policy: guard.Policy{
 	Deadline: 4 * time.Second,            // Half a lease. No customer is waiting.
-	Bulkhead: bulkhead.Limits{Size: 256}, // Pack and ship.
+	Bulkhead: bulkhead.Limits{Size: 128}, // Pack and ship.
 	// One carrier in three failing must not stop the parcels of the other two.
 	Breaker: guard.Breaker{Failures: 50, OpenFor: 2 * time.Second},
 }}

@@ -22,11 +22,12 @@ const (
 const slowTimeout = 30 * time.Second
 
 var lanePolicy = lanes.Config{
-	// One channel may take half of a lane and of what it borrows: 64 workers, or 2,000 charges a second at 30 ms.
-	// Its half of the queue is two more rounds of those workers.
-	Fast: lanes.Limits{Workers: 64, Queue: 256, Timeout: time.Second},
-	// These workers only wait, but each is a request that a struggling channel has to hold open.
-	Slow: lanes.Limits{Workers: 64, Queue: 256, Timeout: slowTimeout},
+	// One channel may take half of a lane and of what it borrows: 36 workers, or 1,200 charges a second at 30 ms.
+	// With its half of the queue, that is room for every call that one order replica makes at once.
+	Fast: lanes.Limits{Workers: 48, Queue: 64, Timeout: time.Second},
+	// Each of these is a request that a struggling channel has to hold open.
+	// The queue is short, since a payment waits more cheaply in its row than in a goroutine.
+	Slow: lanes.Limits{Workers: 24, Queue: 16, Timeout: slowTimeout},
 	// One timeout is bad luck. At 3 charges a second, the third comes 2 s after a channel turns slow.
 	Demote: lanes.Demote{Timeouts: 3, Window: 10 * time.Second},
 	// Half the fast timeout, so that a channel near that timeout does not swing between the lanes.
@@ -37,8 +38,8 @@ var lanePolicy = lanes.Config{
 const unbounded = 1 << 20
 
 // maxHandedOver bounds a channel's unsettled payments when its lane is another replica's, whose room I cannot see.
-// It is one channel's share of a lane's workers and queue.
-const maxHandedOver = 160
+// It is one channel's share of the fast lane's workers and queue.
+const maxHandedOver = 68
 
 // What I call.
 
@@ -72,8 +73,8 @@ var (
 // What I serve when that fails: "pending", and then the outcome as an event. A failed call never means "unpaid".
 
 const (
-	// patience is how long a caller is kept for the outcome: five times the slowest healthy channel.
-	patience = 400 * time.Millisecond
+	// patience is how long a caller is kept for the outcome: over twice the slowest healthy channel.
+	patience = 200 * time.Millisecond
 	// expiry is how long a payment may stay pending, and so keep stock from other buyers. It outlasts ten slow calls.
 	expiry = 5 * time.Minute
 
