@@ -23,7 +23,9 @@ type dashboard struct {
 		Targets []target
 	}
 	Annotations struct{ List []struct{ Name, Expr string } }
-	Templating  struct{ List []struct{ Name, Query string } }
+	Templating  struct {
+		List []struct{ Name, Query string }
+	}
 }
 
 type target struct {

@@ -35,8 +35,8 @@ func newBrowser(t *testing.T) browser {
 	must(t, chromedp.Do(tab))
 	messages := chromedp.Console(tab)
 	go func() {
-		for message := range messages {
-			if strings.Contains(message.Text, "Content Security Policy") {
+		for message, err := range messages {
+			if err == nil && strings.Contains(message.Text, "Content Security Policy") {
 				t.Errorf("a page breaks its own policy: %s", message.Text)
 			}
 		}

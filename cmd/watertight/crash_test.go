@@ -113,10 +113,10 @@ func (c *crash) wreak(ctx context.Context, t *testing.T) {
 	victims := []api.Service{api.Order, api.Order, api.Order, api.Payment, api.Payment, api.Inventory, api.Inventory, api.Partners, api.Shipping, api.Gateway, api.Catalog}
 	for ctx.Err() == nil {
 		outage := time.Duration(500+random.IntN(2000)) * time.Millisecond
-		switch blow := c.blows.Load(); {
-		case blow%8 == 3:
+		switch c.blows.Load() % 8 {
+		case 3:
 			c.cutDatabase(t, outage)
-		case blow%8 == 6:
+		case 6:
 			port := c.bus.Port()
 			c.bus.Close()
 			time.Sleep(outage)

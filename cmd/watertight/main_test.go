@@ -96,9 +96,9 @@ func startUp(t *testing.T, args ...string) *runningShop {
 	return s
 }
 
-func (s *runningShop) stop() int {
+func (s *runningShop) stop() {
 	_ = s.process.Signal(syscall.SIGTERM)
-	return s.wait()
+	s.wait()
 }
 
 // current reads run.json again.

@@ -26,6 +26,9 @@ const (
 	writeConnections = 16
 )
 
+// SQLite's page cache is for each connection, and any write empties the readers'. The system's cache is behind both.
+const readCacheKB, writeCacheKB = 256, 2000
+
 // Config says where a database is.
 type Config struct {
 	// Postgres is a URL. If it is empty the database is the SQLite file at File.
@@ -70,8 +73,8 @@ func Open(config Config) (*DB, error) {
 // Compartment returns the same database behind other guards and with connections of its own, for work
 // that the rest must not crowd out. Call it during start-up.
 func (d *DB) Compartment(reads, writes *guard.Guard) (*DB, error) {
-	readPool, readErr := d.openPool(readConnections)
-	writePool, writeErr := d.openPool(writeConnections)
+	readPool, readErr := d.openPool(readConnections, readCacheKB)
+	writePool, writeErr := d.openPool(writeConnections, writeCacheKB)
 	if err := errors.Join(readErr, writeErr); err != nil {
 		return nil, err
 	}
@@ -84,12 +87,13 @@ func (d *DB) Compartment(reads, writes *guard.Guard) (*DB, error) {
 
 func (d *database) postgres() bool { return d.config.Postgres != "" }
 
-func (d *database) openPool(size int) (*sql.DB, error) {
+func (d *database) openPool(size, cacheKB int) (*sql.DB, error) {
 	driver, source := "pgx", d.config.Postgres
 	if !d.postgres() {
 		// synchronous=FULL syncs every commit, which is what lets a reply mean "on disk".
 		const options = "?_txlock=immediate&_busy_timeout=10000&_journal_mode=WAL&_synchronous=FULL&_foreign_keys=on"
 		driver, source = "sqlite", "file:"+(&url.URL{Path: filepath.ToSlash(d.config.File)}).EscapedPath()+options
+		source += fmt.Sprintf("&_pragma=cache_size(-%d)", cacheKB)
 	}
 	pool, err := sql.Open(driver, source)
 	if err != nil {
@@ -177,7 +181,7 @@ func (d *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions,
 	if err != nil {
 		return err
 	}
-	defer open.Rollback() //nolint:errcheck // It fails harmlessly after a commit.
+	defer open.Rollback()
 	tx := &Tx{ctx: ctx, querier: open, postgres: d.postgres()}
 	if err := fn(tx); err != nil {
 		return err

@@ -57,8 +57,9 @@ func (e *Env) Go(job func(context.Context) error) {
 	})
 }
 
-// Loop runs step in the background: at the start, after each pause of every, when woken, and
+// Loop runs step in the background: at the start, at each multiple of every, when woken, and
 // again at once for as long as it reports that there is more to do. wake never blocks.
+// A process's loops keep one beat, since waking costs an idle service more than its steps do.
 func (e *Env) Loop(every time.Duration, step func(context.Context) (more bool)) (wake func()) {
 	woken := make(chan struct{}, 1)
 	e.Go(func(ctx context.Context) error {
@@ -69,7 +70,7 @@ func (e *Env) Loop(every time.Duration, step func(context.Context) (more bool)) 
 			select {
 			case <-ctx.Done():
 			case <-woken:
-			case <-time.After(every):
+			case <-time.After(every - time.Since(e.started)%every):
 			}
 		}
 		return nil

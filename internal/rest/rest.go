@@ -46,7 +46,7 @@ func unmarshalUTF8(body []byte, into any) error {
 // Problem is what a client is told about err, which is not nil. Whatever is not an answer is a 503 that
 // reveals no address or SQL, so that a 429 always means one of the shop's own limits.
 func Problem(ctx context.Context, log *slog.Logger, err error) *api.Error {
-	if failure, ok := errors.AsType[*rpc.Failure](err); ok {
+	if failure, ok := errors.AsType[*rpc.CallError](err); ok {
 		log.DebugContext(ctx, "dependency failed", "error", err) // Its guard counts these, and reports its breaker.
 		if reason, ok := errors.AsType[*api.Error](err); ok {
 			return api.Errorf(api.Unavailable, "%s", reason.Detail)

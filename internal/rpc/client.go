@@ -63,21 +63,21 @@ func (c *Client) Err() error { return errors.Join(c.mistakes...) }
 // Close drops the idle connections.
 func (c *Client) Close() { c.connections.CloseIdleConnections() }
 
-// Failure is the error of a call that got no answer: the dependency was down, slow, busy or cut off by its guard.
+// CallError is the error of a call that got no answer: the dependency was down, slow, busy or cut off by its guard.
 // An answer such as "not found" is a bare [api.Error].
-type Failure struct {
+type CallError struct {
 	Service api.Service
 	Cause   error
 }
 
-func (f *Failure) Error() string { return fmt.Sprintf("%s: %v", f.Service, f.Cause) }
+func (f *CallError) Error() string { return fmt.Sprintf("%s: %v", f.Service, f.Cause) }
 
 // Unwrap returns the cause.
-func (f *Failure) Unwrap() error { return f.Cause }
+func (f *CallError) Unwrap() error { return f.Cause }
 
-// Failed reports whether err is a [Failure].
+// Failed reports whether err is a [CallError].
 func Failed(err error) bool {
-	_, ok := errors.AsType[*Failure](err)
+	_, ok := errors.AsType[*CallError](err)
 	return ok
 }
 
@@ -143,7 +143,7 @@ func (c *Client) explain(err error) error {
 	if answer, ok := errors.AsType[*api.Error](err); ok && answer.Kind < api.Busy {
 		return answer
 	}
-	return &Failure{Service: c.service, Cause: err}
+	return &CallError{Service: c.service, Cause: err}
 }
 
 // attempter returns the function that makes one unguarded attempt.

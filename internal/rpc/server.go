@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -93,9 +94,7 @@ func Decline(w http.ResponseWriter, service api.Service) {
 
 // WriteProblem sends an error as application/problem+json.
 func WriteProblem(w http.ResponseWriter, problem *api.Error) {
-	for name, values := range problem.GetHeaders() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), problem.GetHeaders())
 	writeJSON(w, problem.GetStatus(), "application/problem+json", problem)
 }
 

@@ -43,7 +43,7 @@ func (t Term) within(r *Recording, span Span) Value {
 func (t Term) Timeline(r *Recording) []Point {
 	var points []Point
 	for _, stage := range r.Stages {
-		step := max(stage.width, 500*time.Millisecond/stage.width*stage.width)
+		step := max(stage.width, (500 * time.Millisecond).Truncate(stage.width))
 		for from := stage.From; from < stage.To; from += step {
 			span := Span{from, min(from+step, stage.To)}
 			if amount, ok := t.over(r, span); ok {

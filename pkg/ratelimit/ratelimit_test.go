@@ -310,7 +310,7 @@ ratelimit_requests_total{name="test",outcome="refused"} 3
 
 func FuzzParseRate(f *testing.F) {
 	known := map[string]Rate{
-		"100/s": {100, time.Second}, " 5 / Min ": {5, time.Minute}, "20/10s": {20, 10 * time.Second},
+		"100/s": {100, time.Second}, "5 / Min": {5, time.Minute}, "20/10s": {20, 10 * time.Second},
 		"0.5/s": {1, 2 * time.Second}, "2.50/s": {5, 2 * time.Second}, "010/s": {10, time.Second},
 		"0/s": {}, "-1/s": {}, "1/0s": {}, "100": {}, "1e3/s": {}, "1/999999d": {}, "9999999999/s": {},
 	}

@@ -87,8 +87,7 @@ func TestGatewaysShareALimitAndSurviveRedis(t *testing.T) {
 	first, second := s.gateway, s.Start(Service)
 	s.limit("{name: shared, operation: search, rate: 1000/d, scope: cluster, cost: query}")
 	s.gateway = first
-	for s.do("GET /search?q="+strings.Repeat("a+", 50), "").status == 200 {
-	}
+	testkit.Eventually(t, "the first gateway refuses", func() bool { return s.do("GET /search?q="+strings.Repeat("a+", 50), "").status == 429 })
 	s.gateway = second
 	served := 0
 	testkit.Eventually(t, "the second gateway refuses", func() bool { served++; return s.do("GET /search?q=a", "").status == 429 })

@@ -18,7 +18,8 @@ type SearchView struct {
 	Degraded Degraded      `json:"degraded" doc:"Any of search, bestsellers and cached."`
 }
 
-func (v SearchView) cached() SearchView {
+// AsCopy returns the view marked as a recent copy.
+func (v SearchView) AsCopy() SearchView {
 	v.Degraded = v.Degraded.and(degradedCached)
 	return v
 }

@@ -43,7 +43,7 @@ func (h *hull) merge() {
 
 func bind[Req, Resp any](h *hull, d host.Dependency, endpoint api.Endpoint[Req, Resp]) rpc.Func[Req, Resp] {
 	return pooled(h, rpc.Bind(h.env.Client(d), endpoint), func(context.Context, Req) (none Resp, _ error) {
-		return none, &rpc.Failure{Service: d.Service, Cause: bulkhead.ErrFull}
+		return none, &rpc.CallError{Service: d.Service, Cause: bulkhead.ErrFull}
 	})
 }
 

@@ -88,7 +88,8 @@ func (ls *limiters) prepare(name string, l rules.Limit, before map[string]*ratel
 	if l.Cluster {
 		rule.Cluster = ls.cluster
 	}
-	limiter, err := before[name], error(nil)
+	var err error
+	limiter := before[name]
 	if limiter == nil {
 		limiter, err = ratelimit.New(name, rule)
 	} else {

@@ -27,7 +27,7 @@ const (
 func (d Degraded) and(name string) Degraded { return append(slices.Clip(d), name) }
 
 // page is a view that many requests may share, so none may change it. Each form of it is encoded once, when first wanted.
-type page[V interface{ cached() V }] struct {
+type page[V interface{ AsCopy() V }] struct {
 	view       V
 	json, html lazy[*encoded]
 	marked     lazy[*page[V]]
@@ -35,7 +35,7 @@ type page[V interface{ cached() V }] struct {
 
 // cached returns the page as it is served to a request that is over its limit.
 func (p *page[V]) cached() *page[V] {
-	return p.marked.get(func() *page[V] { return &page[V]{view: p.view.cached()} })
+	return p.marked.get(func() *page[V] { return &page[V]{view: p.view.AsCopy()} })
 }
 
 func (p *page[V]) writeJSON(w http.ResponseWriter) {

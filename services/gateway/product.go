@@ -23,7 +23,8 @@ type ProductView struct {
 	Degraded        Degraded      `json:"degraded" doc:"Any of product, stock, ads, recommendations, reviews and cached."`
 }
 
-func (v ProductView) cached() ProductView {
+// AsCopy returns the view marked as a recent copy.
+func (v ProductView) AsCopy() ProductView {
 	v.Degraded = v.Degraded.and(degradedCached)
 	return v
 }

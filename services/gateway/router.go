@@ -84,7 +84,7 @@ func (r router) identify(ctx huma.Context, next func(huma.Context)) {
 
 // handleHot serves an operation that takes most of the traffic. huma only describes it: a plain handler
 // takes its place, and writes bytes that were encoded once.
-func handleHot[In any, V interface{ cached() V }](r router, route route, serve func(*http.Request) (*page[V], error)) {
+func handleHot[In any, V interface{ AsCopy() V }](r router, route route, serve func(*http.Request) (*page[V], error)) {
 	op := route.describe()
 	huma.Register(r.api, op, func(context.Context, *In) (*withBody[V], error) { return nil, errors.ErrUnsupported })
 	r.env.Public.MethodFunc(op.Method, op.Path, func(w http.ResponseWriter, req *http.Request) {
