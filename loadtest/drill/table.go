@@ -62,8 +62,9 @@ func rows(runs []*Run, evidence bool) []row {
 // limit returns a threshold's limit as it was written, since a multiple comes to a different figure in each run.
 func limit(j loadtest.Judgement) string {
 	if bound := written(j); isMultiple(bound) && strings.ContainsAny(bound, "(") {
-		factor, _, _ := strings.Cut(bound, " ")
-		return j.Op + " " + factor + " of base"
+		factor, term, _ := strings.Cut(bound, " ")
+		base := strings.TrimSuffix(term[strings.LastIndexAny(term, ":(")+1:], ")") // "calls" of increase(gateway/catalog:calls)
+		return j.Op + " " + factor + " of " + base
 	}
 	return j.Op + " " + written(j)
 }

@@ -66,7 +66,7 @@ func (s *service) routeStorefront() {
 		"/orders/{id}/cancel":    s.cancelForm,
 		"/orders/{id}/address":   s.addressForm,
 	})
-	s.env.Public.Get("/static/{file}", func(w http.ResponseWriter, r *http.Request) {
+	s.env.Public.With(s.env.Shedder.Middleware).Get("/static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "max-age=600")
 		http.ServeFileFS(w, r, static, "static/"+r.PathValue("file"))
 	})

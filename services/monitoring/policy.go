@@ -7,12 +7,16 @@ import (
 	"github.com/watertight-shop/watertight/internal/host"
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 	"github.com/watertight-shop/watertight/pkg/guard"
+	"github.com/watertight-shop/watertight/pkg/ratelimit"
 )
 
 // What I admit.
 
 // auditLimits runs one audit at a time, since each reads every ledger in the shop.
 var auditLimits = bulkhead.Limits{Size: 1, Queue: 8, Wait: 2 * time.Minute}
+
+// signInLimit is far more than people type or click, and makes guessing the token at the console's form pointless.
+var signInLimit = ratelimit.Rule{Rate: ratelimit.Rate{Count: 20, Per: time.Second}}
 
 const (
 	// keptChanges and keptOrders are more than anyone scrolls through.

@@ -10,6 +10,7 @@ import (
 	"github.com/watertight-shop/watertight/internal/host"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/internal/secret"
+	"github.com/watertight-shop/watertight/pkg/ratelimit"
 	"github.com/watertight-shop/watertight/services/monitoring/console"
 )
 
@@ -41,11 +42,16 @@ func start(env *host.Env, traffic Traffic) error {
 	s.rules = newRulebook(env, s.poller, s.timeline)
 	s.auditor = newAuditor(env)
 
+	signIns, err := ratelimit.New("monitoring/sign-in", signInLimit)
+	if err != nil {
+		return err
+	}
 	rpc.Handle(env.Calls, api.ReportEvents, s.timeline.report)
 	s.routes(env.Public.With(rpc.RequireToken(token, "the operator token")))
 	pages := console.Mount(env.Public, console.Config{
 		Env:      env,
 		Token:    token,
+		SignIns:  signIns,
 		Timeline: s.timeline,
 		Faults:   s.faults,
 		Rules:    s.rules,

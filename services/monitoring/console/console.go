@@ -15,6 +15,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/pkg/ratelimit"
 	"github.com/watertight-shop/watertight/internal/rest"
 )
 
@@ -22,6 +23,7 @@ import (
 type Config struct {
 	Env      *host.Env
 	Token    string
+	SignIns  *ratelimit.Limiter
 	Timeline interface {
 		Events(api.EventKind) []api.Event
 	}
@@ -75,8 +77,9 @@ func Mount(router chi.Router, config Config) *Console {
 	open := router.With(secureHeaders, http.NewCrossOriginProtection().Handler)
 	open.Get("/static/{file}", http.FileServerFS(files).ServeHTTP)
 	open.Get("/", c.overview)
-	open.Get("/sign-in", c.signIn)
-	open.Post("/sign-in", c.signIn)
+	limited := open.With(config.SignIns.Middleware(peer))
+	limited.Get("/sign-in", c.signIn)
+	limited.Post("/sign-in", c.signIn)
 
 	private := open.With(c.requireSignIn)
 	private.Get("/calls", c.calls)

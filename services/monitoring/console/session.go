@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -48,6 +49,12 @@ func (c *Console) requireSignIn(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// peer is the key of the limit on sign-ins.
+func peer(r *http.Request) string {
+	address, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return address
 }
 
 // signIn takes the token from a link or a form, and redirects so that it does not stay in the address bar.
