@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strconv"
 	"time"
@@ -91,7 +92,7 @@ func (v *visit) list(ctx context.Context) {
 
 // search asks for two words, which makes some thousands of different queries.
 func (v *visit) search(ctx context.Context) {
-	query := pick(api.SearchWords) + "+" + pick(api.SearchWords)
+	query := url.QueryEscape(pick(api.SearchWords) + " " + pick(api.SearchWords))
 	v.call(ctx, stepSearch, get(apiRoot+"/search?q="+query), has(`"products":[`, `"price_cents":`))
 }
 
