@@ -24,7 +24,7 @@ stages:
     rules: |
       limits: [{name: at-once, operation: place-order, key: product, algorithm: concurrency, max: 128}]
       degrade: {level: 3}
-  - {name: fault, spike: 10s, load: {crowd: 2000/s}}
+  - {name: fault, spike: 16s, load: {crowd: 1250/s}}
   - name: recovery
     hold: 15s
     until: features-back

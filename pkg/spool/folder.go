@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -136,6 +137,7 @@ func (s *Spool) release(chosen func(*file) bool, let func(*file) error) (err err
 }
 
 // createFile gives a file its real name only once it is whole, so that a crash cannot leave a damaged one.
+// It needs the folder's lock.
 func createFile(dir string) (*file, error) {
 	draft := filepath.Join(dir, "draft")
 	if err := os.RemoveAll(draft); err != nil {
@@ -145,15 +147,18 @@ func createFile(dir string) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.name = strings.ToLower(rand.Text()) + suffix
+	name := strings.ToLower(rand.Text()) + suffix
 	// A synced file whose name is not synced can vanish in a power cut, and so can a new folder.
-	if err := errors.Join(os.Rename(draft, filepath.Join(dir, f.name)), syncDir(dir), syncDir(filepath.Dir(dir))); err != nil {
-		return nil, errors.Join(err, f.close())
+	if err := errors.Join(f.close(), os.Rename(draft, filepath.Join(dir, name)), syncDir(dir), syncDir(filepath.Dir(dir))); err != nil {
+		return nil, err
 	}
-	return f, nil
+	return openFile(dir, name)
 }
 
 func syncDir(dir string) error {
+	if runtime.GOOS == "windows" { // It cannot sync a folder.
+		return nil
+	}
 	d, err := os.Open(dir)
 	if err != nil {
 		return err
