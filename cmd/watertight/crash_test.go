@@ -30,11 +30,13 @@ var (
 )
 
 const (
-	crashBuyers   = 12
 	crashProducts = 8
 	// leastBlows keeps a short run going until each kind of blow has landed.
 	leastBlows = 8
 )
+
+// crashBuyers grows with the run, since buyers spend most of their time waiting for the shop to come back.
+func crashBuyers() int { return max(12, *crashOrders/50) }
 
 // TestCrashes places orders, resends and cancels them while processes are killed and the database and the bus are cut.
 // It judges by what its own customers were told and by the partners' ledger, and by the audit as well.
@@ -89,7 +91,7 @@ func crashTest(t *testing.T, postgres *toxiproxy.Proxy, settings ...string) {
 	ctx, calm := context.WithCancel(t.Context())
 	var havoc, buyers sync.WaitGroup
 	havoc.Go(func() { c.wreak(ctx, t) })
-	for buyer := range crashBuyers {
+	for buyer := range crashBuyers() {
 		buyers.Go(func() { c.shop(t, buyer) })
 	}
 	buyers.Wait()
@@ -157,7 +159,7 @@ func (c *crash) cutDatabase(t *testing.T, outage time.Duration) {
 // shop places one buyer's share of the orders.
 func (c *crash) shop(t *testing.T, buyer int) {
 	random := rand.New(rand.NewPCG(*crashSeed, uint64(buyer+1)))
-	me, share := newCustomer(t, c.Shop), (*crashOrders+crashBuyers-1)/crashBuyers
+	me, share := newCustomer(t, c.Shop), (*crashOrders+crashBuyers()-1)/crashBuyers()
 	for n := range share {
 		testkit.Eventually(t, "the blows keep up", func() bool { return c.blows.Load() >= int64((n+1)*leastBlows/share)-1 })
 		var items []api.Item

@@ -13,7 +13,7 @@ import (
 	"github.com/watertight-shop/watertight/internal/testkit"
 )
 
-var client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+var client = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 
 // reply is an HTTP response. Its status is zero if none came.
 type reply struct {
