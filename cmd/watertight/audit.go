@@ -25,11 +25,12 @@ The exit status is 1 if a promise is broken, and 2 if a ledger cannot be read.`,
 	}
 	shop := addTarget(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
-	settle := cmd.Flags().Duration("settle", 0, "repeat for up to this long until no order is unsettled, and fail if one still is")
+	settle := cmd.Flags().Duration("settle", 0, "repeat for up to this long until every ledger can be read and no order is unsettled")
 	cmd.RunE = shop.withOperator(func(cmd *cobra.Command, client *operator.Client, _ []string) error {
 		giveUp := time.Now().Add(*settle)
 		report, err := client.Audit(cmd.Context())
-		for err == nil && report.OK && report.Unsettled > 0 && time.Now().Before(giveUp) {
+		waiting := func() bool { return api.Is(err, api.Unavailable) || err == nil && report.OK && report.Unsettled > 0 }
+		for waiting() && time.Now().Before(giveUp) {
 			time.Sleep(500 * time.Millisecond)
 			report, err = client.Audit(cmd.Context())
 		}

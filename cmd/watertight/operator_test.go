@@ -43,5 +43,6 @@ func operatorCommandsWork(t *testing.T, shop *runningShop) {
 	run("rules", "rollback", "0").want(t, 0, "is in force")
 	run("rules", "history").want(t, 0, "0  the default rules")
 
+	run("fault", "set", "inventory.db", "down", "--for", "2s").want(t, 0, "")
 	run("audit", "--settle", "90s").want(t, 0, "ok: 0 violations")
 }
