@@ -9,7 +9,9 @@ traffic:
     load: 0.4x
     mix: {browse: 88, search: 10, checkout: 2}
     channels: c01-c40
-    connections: 512 # opening thousands would take the cores that the generator shares with the shop
+    # With fewer, a queue can stand in the generator, where the shop cannot see it. Opening more
+    # would take the cores that the two share.
+    connections: 1000
 
 stages:
   - {name: healthy, hold: 3s}
