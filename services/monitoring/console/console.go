@@ -15,8 +15,8 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/host"
-	"github.com/watertight-shop/watertight/pkg/ratelimit"
 	"github.com/watertight-shop/watertight/internal/rest"
+	"github.com/watertight-shop/watertight/pkg/ratelimit"
 )
 
 // Config is what the console shows and controls. The operator API serves the same methods.
