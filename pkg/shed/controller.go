@@ -28,7 +28,7 @@ const (
 // ramps gives, for each priority, the delays at which none and all of it is refused, in targets.
 // They do not overlap, so a priority is touched only when those below it are gone.
 var ramps = [priorities]struct{ from, to float64 }{
-	{0.5, 1}, // Extra
+	{0.1, 1}, // Extra
 	{1, 3},   // Browse
 	{25, 50}, // Checkout
 }
