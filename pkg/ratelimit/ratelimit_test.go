@@ -314,6 +314,7 @@ func FuzzParseRate(f *testing.F) {
 		"0.5/s": {1, 2 * time.Second}, "2.50/s": {5, 2 * time.Second}, "010/s": {10, time.Second},
 		"0/s": {}, "-1/s": {}, "1/0s": {}, "100": {}, "1e3/s": {}, "1/999999d": {}, "9999999999/s": {},
 	}
+	known[" 5 / Min "] = known["5 / Min"]
 	for text := range known {
 		f.Add(text)
 	}
