@@ -18,7 +18,6 @@ type load struct {
 	paths  []string
 	status int
 	holds  string
-	token  string
 }
 
 // paths makes more requests than a measurement of a slow row gets through.
@@ -42,7 +41,7 @@ func (l load) rate(ctx context.Context, url string) float64 {
 	defer os.RemoveAll(dir)
 	list := filepath.Join(dir, "paths")
 	check(os.WriteFile(list, []byte(strings.Join(l.paths, "\n")), 0o600))
-	output := wrk(ctx, loadCore, "wrk.lua", url, l.token, list, strconv.Itoa(l.status), l.holds, strconv.Itoa(rand.N(len(l.paths))))
+	output := wrk(ctx, loadCore, "wrk.lua", url, "", list, strconv.Itoa(l.status), l.holds, strconv.Itoa(rand.N(len(l.paths))))
 	return find(`good/s ([\d.]+)`, output)
 }
 

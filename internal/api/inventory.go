@@ -69,10 +69,14 @@ type Hold struct {
 	Items []Item    `json:"items"`
 }
 
+// MaxStockQuery is the most products in one call of [FreeStock].
+const MaxStockQuery = 32
+
 // The inventory's endpoints.
 var (
-	// FreeStock reads the database. Inventory does not know the catalogue: any id has the default stock.
-	FreeStock = idempotent[ProductID, int64](Inventory, "free-stock")
+	// FreeStock reads the counts of up to MaxStockQuery products from the database, in the order asked.
+	// Inventory does not know the catalogue: any id has the default stock.
+	FreeStock = idempotent[[]ProductID, []int64](Inventory, "free-stock")
 	SetStock  = idempotent[Restock, Stock](Inventory, "set-stock")
 	Reserve   = idempotent[Reservation, Reserved](Inventory, "reserve")
 	// CommitStock turns held units into sold ones. It answers Conflict if the order has none.

@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/watertight-shop/watertight/internal/fault"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 )
 
@@ -161,7 +162,7 @@ func (b *Bus) keep(ctx context.Context, reader string, read func(context.Context
 			logged = err.Error()
 			b.log.WarnContext(ctx, "restarting a bus reader", "reader", reader, "error", err)
 		}
-		if !pause(ctx, retryPause) {
+		if !pause.For(ctx, retryPause) {
 			return
 		}
 	}
@@ -186,14 +187,4 @@ func (b *Bus) whileConnected(ctx context.Context, read func(context.Context) err
 	}
 	b.provisioned.Store(false)
 	return err
-}
-
-// pause waits for d and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

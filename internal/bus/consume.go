@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 )
 
@@ -181,7 +182,7 @@ func (r *consumer[T]) attempt(ctx context.Context, d delivery, value T) error {
 				return err
 			}
 		}
-		pause(ctx, backoff(r.Backoff, tries))
+		pause.For(ctx, backoff(r.Backoff, tries))
 	}
 	return ctx.Err()
 }

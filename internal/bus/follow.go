@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 // followOverlap is how far back a follower starts. It covers the gap between
@@ -82,7 +83,7 @@ func (f *follower[T]) show(ctx context.Context, msg jetstream.Msg) {
 			f.see(ctx, value)
 			return nil
 		})
-		if seen || !errors.Is(err, errNotNow) || !pause(ctx, retryPause) {
+		if seen || !errors.Is(err, errNotNow) || !pause.For(ctx, retryPause) {
 			return
 		}
 	}

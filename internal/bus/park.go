@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/trace"
 )
 
@@ -56,7 +57,7 @@ func (r *consumer[T]) park(ctx context.Context, d delivery, cause error) bool {
 			return true
 		}
 		r.bus.provisioned.Store(false)
-		if !pause(ctx, maxBackoff) {
+		if !pause.For(ctx, maxBackoff) {
 			return false
 		}
 		_ = r.bus.ready(ctx) // if this fails, so does the next publish

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 	"github.com/watertight-shop/watertight/pkg/guard"
@@ -70,10 +71,7 @@ func (v *events) run(ctx context.Context) error {
 			batch = append(batch, <-v.queue)
 		}
 		v.deliver(ctx, batch)
-		select {
-		case <-ctx.Done():
-		case <-time.After(eventPause):
-		}
+		pause.For(ctx, eventPause)
 	}
 }
 

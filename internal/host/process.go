@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/fault"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/internal/trace"
@@ -142,16 +141,12 @@ func (e *Env) build() (err error) {
 
 // serve answers on listener until ctx ends, and then drains. Requests do not inherit ctx, so they can finish.
 func (e *Env) serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	longestReply := time.Minute * time.Duration(e.Config.Slack)
-	if e.service.Name == api.Monitoring {
-		longestReply = 10 * time.Minute // an audit of a million orders
-	}
 	server := &http.Server{
 		Handler: handler,
 		// A client that dawdles loses its connection.
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       15 * time.Second,
-		WriteTimeout:      longestReply,
+		WriteTimeout:      cmp.Or(e.service.LongestReply, time.Minute) * time.Duration(e.Config.Slack),
 		// Longer than a client keeps an idle connection, so that it is never the server that closes one about to be used.
 		IdleTimeout:    90 * time.Second,
 		MaxHeaderBytes: 16 << 10,

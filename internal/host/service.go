@@ -6,6 +6,7 @@ package host
 
 import (
 	"slices"
+	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/pkg/guard"
@@ -23,6 +24,8 @@ type Service struct {
 	FaultTargets []string
 	// Public gives it a second port, for clients outside the shop.
 	Public bool
+	// LongestReply is when a reply that is still being made or sent is cut off. Zero means a minute.
+	LongestReply time.Duration
 }
 
 // Dependency is something that a service calls, and the policy under which it does.

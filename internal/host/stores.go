@@ -13,6 +13,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/secret"
 )
 
@@ -63,10 +64,8 @@ func (e *Env) migrate(ctx context.Context, store *db.DB) error {
 			logged = err.Error()
 			e.Log.WarnContext(ctx, "waiting for the database", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, 250*time.Millisecond) {
 			return nil
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

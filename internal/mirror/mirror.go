@@ -12,6 +12,7 @@ import (
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/rpc"
 )
 
@@ -79,25 +80,23 @@ func (m *Mirror) Products(ids ...api.ProductID) []api.Product {
 }
 
 func (m *Mirror) copy(ctx context.Context, env *host.Env, ready func()) error {
-	complete, pause := 0, firstPause
+	complete, backoff := 0, firstPause
 	for {
 		wait := lookAgain
 		if err := m.readToEnd(ctx); err != nil {
-			if pause < longestPause && 2*pause >= longestPause && ctx.Err() == nil { // Once for each outage.
+			if backoff < longestPause && 2*backoff >= longestPause && ctx.Err() == nil { // Once for each outage.
 				env.Log.InfoContext(ctx, "waiting for the catalogue", "cause", err)
 			}
-			wait, pause = pause, min(2*pause, longestPause)
-		} else if pause = firstPause; m.Len() > complete {
+			wait, backoff = backoff, min(2*backoff, longestPause)
+		} else if backoff = firstPause; m.Len() > complete {
 			if err := m.caughtUp(ctx); err != nil {
 				return err
 			}
 			complete = m.Len()
 			ready()
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, wait) {
 			return nil
-		case <-time.After(wait):
 		}
 	}
 }

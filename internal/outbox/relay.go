@@ -10,6 +10,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/db"
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 const (
@@ -35,16 +36,13 @@ func (o *Outbox) relay(ctx context.Context) (more bool) {
 	if err != nil && ctx.Err() == nil && !o.failing {
 		o.env.Log.WarnContext(ctx, "messages are waiting in the outbox", "error", err)
 	}
-	pause := gatherPause
+	wait := gatherPause
 	if o.failing = err != nil; o.failing {
-		pause = failurePause
+		wait = failurePause
 	} else if sent == bus.MaxBatch {
 		return true
 	}
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
+	pause.For(ctx, wait)
 	return false
 }
 

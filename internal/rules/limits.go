@@ -52,7 +52,7 @@ const (
 )
 
 var (
-	limitName  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._-]{0,63}$`)
+	limitName  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._-]*$`) // A count here would compile to megabytes.
 	headerName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
 )
 
@@ -84,7 +84,9 @@ func (l *Limit) read(v yamlfile.Value) error {
 	l.Over, l.Rule.Algorithm = OverReject, ratelimit.TokenBucket
 	err := v.Fields(yamlfile.Fields{
 		"name": yamlfile.Scalar(&l.Name, "a name of up to 64 letters, digits and hyphens",
-			func(text string) (string, bool) { return text, limitName.MatchString(text) }),
+			func(text string) (string, bool) {
+				return text, utf8.RuneCountInString(text) <= 64 && limitName.MatchString(text)
+			}),
 		"operation": yamlfile.OneOf(&l.Operation, append(slices.Clone(Operations), OpAll)...),
 		"key":       yamlfile.Scalar(&l.Key, "product, query, customer, phone, ip or header.NAME", l.parseKey),
 		"algorithm": yamlfile.OneOf(&l.Rule.Algorithm, ratelimit.TokenBucket, ratelimit.LeakyBucket,

@@ -8,6 +8,7 @@ import (
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/db"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 const (
@@ -32,10 +33,7 @@ func (s *service) startSeeding(env *host.Env) {
 				break
 			}
 			env.Log.WarnContext(ctx, "the catalogue is not complete yet", "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(seedRetry):
-			}
+			pause.For(ctx, seedRetry)
 		}
 		return nil
 	})

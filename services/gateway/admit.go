@@ -58,16 +58,18 @@ var (
 // admit is the one way into the shop. It sheds, then looks at the switches, then charges the limits, so a
 // request that is turned away has spent nothing. The context that it returns carries the priority.
 func (s *service) admit(ctx context.Context, r request) (context.Context, pass, error) {
-	p := pass{regime: s.regimes.Load().pick()}
+	p := pass{regime: s.regimes.Load().pick(), done: func() {}}
 	p.level = s.ladder.level(p.degrade)
 	gate := p.gates[r.operation]
 	if gate.needsCustomer && r.customer.ID == "" {
 		return ctx, p, errNoToken
 	}
-	var ok bool
-	if p.done, ok = s.enter(gate.priority); !ok {
-		trace.Event(ctx, "shed", "gateway")
-		return ctx, p, refusal{problem: errOverloaded}
+	if s.shedding.On() {
+		var ok bool
+		if p.done, ok = s.env.Shedder.Admit(gate.priority); !ok {
+			trace.Event(ctx, "shed", "gateway")
+			return ctx, p, refusal{problem: errOverloaded}
+		}
 	}
 	if gate.switchedOff != nil && p.off(rules.Feature(r.operation)) {
 		p.done()
@@ -81,13 +83,6 @@ func (s *service) admit(ctx context.Context, r request) (context.Context, pass, 
 		ctx = shed.With(ctx, gate.priority)
 	}
 	return ctx, p, nil
-}
-
-func (s *service) enter(priority shed.Priority) (done func(), ok bool) {
-	if !s.shedding.On() {
-		return func() {}, true
-	}
-	return s.env.Shedder.Admit(priority)
 }
 
 // off reports whether a feature is switched off, by the rules or by the level.

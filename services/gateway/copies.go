@@ -20,6 +20,7 @@ type copies[K comparable, V any] struct {
 	swept time.Time
 }
 
+// A load is an answer that many may wait for.
 type load[V any] struct {
 	began time.Time
 	done  chan struct{}
@@ -27,16 +28,9 @@ type load[V any] struct {
 	err   error
 }
 
-func newCopies[K comparable, V any](age, timeout time.Duration) *copies[K, V] {
-	return &copies[K, V]{age: age, timeout: timeout, loads: map[K]*load[V]{}}
-}
+func newLoad[V any]() *load[V] { return &load[V]{began: time.Now(), done: make(chan struct{})} }
 
-// get returns the key's copy. If that is too old, one caller starts read and the others join it.
-func (c *copies[K, V]) get(ctx context.Context, key K, read func(context.Context) (V, error)) (none V, _ error) {
-	l, isNew := c.join(key)
-	if isNew {
-		go c.fill(ctx, key, l, read)
-	}
+func (l *load[V]) await(ctx context.Context) (none V, _ error) {
 	select {
 	case <-l.done: // the usual case, which spares ctx the making of its channel
 		return l.value, l.err
@@ -50,14 +44,27 @@ func (c *copies[K, V]) get(ctx context.Context, key K, read func(context.Context
 	}
 }
 
+func newCopies[K comparable, V any](age, timeout time.Duration) *copies[K, V] {
+	return &copies[K, V]{age: age, timeout: timeout, loads: map[K]*load[V]{}}
+}
+
+// get returns the key's copy. If that is too old, one caller starts read and the others join it.
+func (c *copies[K, V]) get(ctx context.Context, key K, read func(context.Context) (V, error)) (V, error) {
+	l, isNew := c.join(key)
+	if isNew {
+		go c.fill(ctx, key, l, read)
+	}
+	return l.await(ctx)
+}
+
 func (c *copies[K, V]) join(key K) (_ *load[V], isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l := c.loads[key]; l != nil && time.Since(l.began) < c.age {
 		return l, false
 	}
-	l := &load[V]{began: time.Now(), done: make(chan struct{})}
-	if l.began.Sub(c.swept) >= c.age {
+	l := newLoad[V]()
+	if l.began.Sub(c.swept) >= c.age/4 {
 		maps.DeleteFunc(c.loads, func(_ K, old *load[V]) bool { return l.began.Sub(old.began) >= c.age })
 		c.swept = l.began
 	}

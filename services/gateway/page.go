@@ -1,11 +1,12 @@
 package gateway
 
 import (
-	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
 	"sync"
+
+	"github.com/segmentio/encoding/json"
 )
 
 // Degraded names the parts of a reply that were left out, replaced or served stale. It is never null.

@@ -182,7 +182,7 @@ const (
 	copyAge = time.Second
 	// adsAge lets the pages of a category share one auction, which saves nearly every page a call.
 	adsAge = 500 * time.Millisecond
-	// maxCopies is more pages than one gateway composes in the two seconds until they are swept.
+	// maxCopies is more pages than one gateway composes before they are swept, at 1.25 s.
 	maxCopies = 10_000
 	// copyTimeout ends a shared load, which no single caller may cancel. It is above every deadline inside it.
 	copyTimeout = 5 * time.Second

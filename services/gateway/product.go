@@ -89,13 +89,12 @@ func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*pa
 	standIns := pass.level >= standInsFrom || s.shedding.On() && !s.env.Shedder.AdmitPart(shed.Extra)
 
 	var (
-		calls                        sync.WaitGroup
-		stock                        part[*int64]
-		similar                      part[[]api.Product]
-		offers                       part[[]api.Ad]
-		stockErr, similarErr, adsErr error
+		calls              sync.WaitGroup
+		similar            part[[]api.Product]
+		offers             part[[]api.Ad]
+		similarErr, adsErr error
 	)
-	calls.Go(func() { stock, stockErr = optional(s.call.stock(ctx, id)) })
+	awaitStock := s.call.stock.ask(ctx, id)
 	calls.Go(func() { similar, similarErr = optional(s.recommendations(extras, pass, id, standIns)) })
 	calls.Go(func() { offers, adsErr = optional(s.ads(extras, pass, id, standIns)) })
 	detail, err := s.call.product(ctx, id)
@@ -103,6 +102,7 @@ func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*pa
 		cancel()
 	}
 	calls.Wait()
+	stock, stockErr := optional(awaitStock())
 	if err := cmp.Or(err, stockErr, similarErr, adsErr); err != nil {
 		return nil, err
 	}

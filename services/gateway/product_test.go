@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -82,7 +83,7 @@ func TestThePriorityIsTheGatewaysAndTravelsDownstream(t *testing.T) {
 	s := newShop(t)
 	var seen sync.Map
 	note := func(ctx context.Context, call string) { seen.Store(call, shed.From(ctx)) }
-	hosttest.Fake(s.Shop, api.FreeStock, func(ctx context.Context, _ api.ProductID) (int64, error) { note(ctx, "stock"); return 1, nil })
+	hosttest.Fake(s.Shop, api.FreeStock, func(ctx context.Context, _ []api.ProductID) ([]int64, error) { note(ctx, "stock"); return nil, nil })
 	hosttest.Fake(s.Shop, api.GetAds, func(ctx context.Context, _ string) ([]api.Ad, error) { note(ctx, "ads"); return nil, nil })
 	hosttest.Fake(s.Shop, api.PlaceOrder, func(ctx context.Context, _ api.NewOrder) (api.OrderView, error) {
 		note(ctx, "order")
@@ -122,6 +123,39 @@ func TestACopyIsSharedUntilItIsASecondOld(t *testing.T) {
 		time.AfterFunc(50*time.Millisecond, func() { c.drop("k") })
 		want(t, "at 1 s", get(t.Context()), "2")
 		want(t, "after a change during the read", get(t.Context()), "3")
+	})
+}
+
+func TestRequestsThatShareACallGetTheirOwnAnswers(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // as on a busy machine, where no core is free to send at once
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		b := batcher[int, int]{most: 10, call: func(ctx context.Context, keys []int) (negated []int, _ error) {
+			if calls.Add(1); len(keys) > 10 {
+				t.Errorf("a call for %d keys", len(keys))
+			}
+			time.Sleep(time.Second)
+			for _, key := range keys {
+				negated = append(negated, -key)
+			}
+			return negated, ctx.Err()
+		}}
+		gone, leave := context.WithCancel(t.Context())
+		answers := []func() (int, error){b.ask(gone, 0)}
+		for key := 1; key < 95; key++ {
+			answers = append(answers, b.ask(t.Context(), key))
+		}
+		leave()
+		_, err := answers[0]()
+		want(t, "the first, which left", err, "context canceled")
+		for key := 1; key < 95; key++ {
+			if got, err := answers[key](); got != -key {
+				t.Errorf("key %d got %d, %v", key, got, err)
+			}
+		}
+		if calls.Load() > 20 {
+			t.Errorf("95 keys took %d calls", calls.Load())
+		}
 	})
 }
 

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/host"
@@ -36,8 +34,8 @@ type service struct {
 	ladder   ladder
 	regimes  atomic.Pointer[regimes]
 
-	lastProducts *otter.Cache[api.ProductID, api.ProductDetail]
-	lastSearches *otter.Cache[string, []api.Product]
+	lastProducts lastKnown[api.ProductID, api.ProductDetail]
+	lastSearches lastKnown[string, []api.Product]
 	bestsellers  atomic.Pointer[ranking]
 
 	call calls
@@ -46,7 +44,7 @@ type service struct {
 // calls is everything that the gateway asks of the other services.
 type calls struct {
 	product         rpc.Func[api.ProductID, part[api.ProductDetail]]
-	stock           rpc.Func[api.ProductID, part[*int64]]
+	stock           *batcher[api.ProductID, part[*int64]]
 	recommendations rpc.Func[api.ProductID, part[[]api.Product]]
 	ads             rpc.Func[string, part[[]api.Ad]]
 	search          rpc.Func[api.SearchRequest, SearchView]
@@ -69,8 +67,8 @@ func start(env *host.Env) error {
 		tokens:       tokens{key: []byte(env.Secret(secret.Customer))},
 		shedding:     env.Protection("shedding"),
 		limiters:     newLimiters(env),
-		lastProducts: otter.Must(&otter.Options[api.ProductID, api.ProductDetail]{MaximumSize: lastKnownProducts}),
-		lastSearches: otter.Must(&otter.Options[string, []api.Product]{MaximumSize: lastKnownSearches}),
+		lastProducts: newLastKnown[api.ProductID, api.ProductDetail](lastKnownProducts),
+		lastSearches: newLastKnown[string, []api.Product](lastKnownSearches),
 	}
 	s.bind(newHull(env))
 	env.OnChange(s.applyRules)
@@ -85,9 +83,10 @@ func start(env *host.Env) error {
 }
 
 func (s *service) bind(h *hull) {
+	stock := bindOrElse(h, inventory, api.FreeStock, knownStock, unknownStock)
 	s.call = calls{
 		product:         bindOrElse(h, catalog, api.GetProduct, s.rememberProduct, s.lastKnownProduct),
-		stock:           bindOrElse(h, inventory, api.FreeStock, knownStock, unknownStock),
+		stock:           &batcher[api.ProductID, part[*int64]]{call: stock, most: api.MaxStockQuery},
 		recommendations: bindOrElse(h, recommendation, api.Recommend, live, s.bestsellersInstead),
 		ads:             bindOrElse(h, ads, api.GetAds, live, houseAdsInstead),
 		search:          bindOrElse(h, search, api.SearchProducts, s.rememberSearch, s.lastKnownSearch),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -59,7 +60,7 @@ func (s *shop) fakeBrowsing() {
 	})
 	answer(s, api.ListProducts, api.Page[api.Product]{Items: []api.Product{{ID: 10001}}, Next: "10001"})
 	answer(s, api.AddReview, api.None{})
-	answer(s, api.FreeStock, 7)
+	answer(s, api.FreeStock, slices.Repeat([]int64{7}, api.MaxStockQuery))
 	answer(s, api.GetAds, []api.Ad{{Headline: "Live"}})
 	answer(s, api.Recommend, []api.Product{{ID: 10003, Name: "Similar"}})
 	answer(s, api.Bestsellers, []api.Product{{ID: 10004, Name: "Bestseller"}})

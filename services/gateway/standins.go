@@ -14,22 +14,31 @@ import (
 func live[Req, T any](_ Req, value T) part[T] { return part[T]{value: value} }
 
 func (s *service) rememberProduct(id api.ProductID, detail api.ProductDetail) part[api.ProductDetail] {
-	s.lastProducts.Set(id, detail)
+	s.lastProducts.set(id, detail)
 	return live(id, detail)
 }
 
 func (s *service) lastKnownProduct(_ context.Context, id api.ProductID) (part[api.ProductDetail], error) {
-	detail, ok := s.lastProducts.GetIfPresent(id)
+	detail, ok := s.lastProducts.get(id)
 	if !ok {
 		return part[api.ProductDetail]{}, api.Errorf(api.Unavailable, "catalog is unavailable")
 	}
 	return part[api.ProductDetail]{value: detail, degraded: true}, nil
 }
 
-func knownStock(id api.ProductID, free int64) part[*int64] { return live(id, &free) }
+// knownStock takes a count that the reply lacks as unknown.
+func knownStock(ids []api.ProductID, free []int64) []part[*int64] {
+	parts := make([]part[*int64], len(ids))
+	for i := range parts {
+		if parts[i].degraded = i >= len(free); !parts[i].degraded {
+			parts[i].value = &free[i]
+		}
+	}
+	return parts
+}
 
-func unknownStock(context.Context, api.ProductID) (part[*int64], error) {
-	return part[*int64]{degraded: true}, nil
+func unknownStock(_ context.Context, ids []api.ProductID) ([]part[*int64], error) {
+	return knownStock(ids, nil), nil
 }
 
 func houseAdsInstead(context.Context, string) (part[[]api.Ad], error) {
@@ -37,12 +46,12 @@ func houseAdsInstead(context.Context, string) (part[[]api.Ad], error) {
 }
 
 func (s *service) rememberSearch(r api.SearchRequest, found []api.Product) SearchView {
-	s.lastSearches.Set(r.Query, found)
+	s.lastSearches.set(r.Query, found)
 	return SearchView{Products: orEmpty(found), Degraded: Degraded{}}
 }
 
 func (s *service) lastKnownSearch(_ context.Context, r api.SearchRequest) (SearchView, error) {
-	if found, ok := s.lastSearches.GetIfPresent(r.Query); ok {
+	if found, ok := s.lastSearches.get(r.Query); ok {
 		return SearchView{Products: orEmpty(found), Degraded: Degraded{degradedSearch}}, nil
 	}
 	return SearchView{Products: s.knownBestsellers(), Degraded: Degraded{degradedSearch, degradedBestsellers}}, nil

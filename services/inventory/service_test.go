@@ -3,6 +3,7 @@ package inventory
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -74,15 +75,14 @@ func (s *shop) want(t *testing.T, product api.ProductID, free, held, sold int64)
 	if err != nil || !reflect.DeepEqual(page.Items, want) {
 		t.Errorf("stock is %+v (%v), want %+v", page.Items, err, want)
 	}
-	if got, err := hosttest.Call(s.Shop, api.FreeStock, product); err != nil || got != free {
+	const untouched = api.FirstProduct + api.MaxProducts - 1
+	got, err := hosttest.Call(s.Shop, api.FreeStock, []api.ProductID{product, untouched, product})
+	if !slices.Equal(got, []int64{free, api.DefaultStock, free}) {
 		t.Errorf("FreeStock is %d (%v), want %d", got, err, free)
 	}
 }
 
 func (s *shop) defaultStock(t *testing.T) {
-	if free, err := hosttest.Call(s.Shop, api.FreeStock, api.FirstProduct); free != api.DefaultStock {
-		t.Errorf("got %d, %v", free, err)
-	}
 	s.reserve(t, 1, units(3, api.FirstProduct), units(4, api.FirstProduct))
 	s.want(t, api.FirstProduct, api.DefaultStock-7, 7, 0)
 }
@@ -189,8 +189,7 @@ func (s *shop) noDeadlock(t *testing.T) {
 	}
 	race.Wait()
 	s.want(t, a, 40, 0, 0)
-	free, _ := hosttest.Call(s.Shop, api.FreeStock, b)
-	s.want(t, b, free, 0, 0)
+	s.want(t, b, hosttest.MustCall(s.Shop, api.FreeStock, []api.ProductID{b})[0], 0, 0)
 }
 
 func (s *shop) bucketsOff(t *testing.T) {

@@ -65,7 +65,7 @@ func (s *service) hold(ctx context.Context, r api.Reservation, take taker) (rese
 			if err != nil {
 				return err
 			}
-			reserved.Short, scattered = item.Product, free >= int64(item.Quantity)
+			reserved.Short, scattered = item.Product, free[0] >= int64(item.Quantity)
 			return errShort
 		}
 		reserved.Held = true
@@ -118,8 +118,11 @@ func (s *service) release(ctx context.Context, order api.OrderID) (api.None, err
 	})
 }
 
-func (s *service) freeStock(ctx context.Context, product api.ProductID) (int64, error) {
-	return db.Read(ctx, s.db, func(tx *db.Tx) (int64, error) { return countFree(tx, product) })
+func (s *service) freeStock(ctx context.Context, products []api.ProductID) ([]int64, error) {
+	if len(products) == 0 || len(products) > api.MaxStockQuery {
+		return nil, api.Errorf(api.Invalid, "ask for 1 to %d products, not %d", api.MaxStockQuery, len(products))
+	}
+	return db.Read(ctx, s.db, func(tx *db.Tx) ([]int64, error) { return countFree(tx, products...) })
 }
 
 func (s *service) setStock(ctx context.Context, r api.Restock) (api.Stock, error) {

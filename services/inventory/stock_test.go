@@ -71,7 +71,7 @@ func TestBucketsBehaveLikeOneCounter(t *testing.T) {
 					t.Fatalf("got %+v, but the order should hold %d", got, held[order])
 				}
 			}
-			if got, err := s.freeStock(ctx, product); got != free {
+			if got, err := s.freeStock(ctx, []api.ProductID{product}); err != nil || got[0] != free {
 				t.Fatalf("%d are free (%v), want %d", got, err, free)
 			}
 		}

@@ -26,10 +26,26 @@ func returnToBucket(tx *db.Tx, item api.Item, bucket int) error {
 	return err
 }
 
-func countFree(tx *db.Tx, product api.ProductID) (int64, error) {
-	moved, err := db.One(tx, db.Value[int64],
-		`SELECT CAST(COALESCE(SUM(free - $2), 0) AS BIGINT) FROM buckets WHERE product = $1`, product, share)
-	return api.DefaultStock + moved, err
+func countFree(tx *db.Tx, products ...api.ProductID) ([]int64, error) {
+	type row struct {
+		product       api.ProductID
+		buckets, free int64
+	}
+	var args []any
+	for _, product := range products {
+		args = append(args, product)
+	}
+	rows, err := db.All(tx, func(r *row) []any { return []any{&r.product, &r.buckets, &r.free} },
+		`SELECT product, COUNT(*), CAST(SUM(free) AS BIGINT) FROM buckets WHERE product IN `+db.Tuples(1, len(args))+` GROUP BY product`, args...)
+	moved := make(map[api.ProductID]int64, len(rows))
+	for _, r := range rows {
+		moved[r.product] = r.free - r.buckets*share
+	}
+	free := make([]int64, len(products))
+	for i, product := range products {
+		free[i] = api.DefaultStock + moved[product]
+	}
+	return free, err
 }
 
 // lockBuckets locks all of a product's buckets, lowest first, and returns their sum.

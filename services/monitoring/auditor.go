@@ -8,6 +8,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/pkg/bulkhead"
 	"github.com/watertight-shop/watertight/services/monitoring/audit"
@@ -54,7 +55,7 @@ func patient[Req, Resp any](env *host.Env, endpoint api.Endpoint[Req, Resp]) rpc
 	return func(ctx context.Context, req Req) (Resp, error) {
 		for refusals := 0; ; refusals++ {
 			resp, err := call(ctx, req)
-			if !api.Is(err, api.Busy) || refusals == auditPatience || !pause(ctx, auditPause) {
+			if !api.Is(err, api.Busy) || refusals == auditPatience || !pause.For(ctx, auditPause) {
 				return resp, err
 			}
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 // faults keeps the injected faults on the bus, where every service watches them, so that one outlives its target's restart.
@@ -190,7 +191,7 @@ func (f *faults) await(ctx context.Context, seen func() bool) {
 		f.mu.Lock()
 		done := seen()
 		f.mu.Unlock()
-		if done || !pause(ctx, time.Millisecond) {
+		if done || !pause.For(ctx, time.Millisecond) {
 			return
 		}
 	}
@@ -257,14 +258,4 @@ func unknownTarget(target string, known []string) error {
 		}
 	}
 	return api.Errorf(api.NotFound, "there is no target %.64q; `watertight fault targets` lists them", target)
-}
-
-// pause waits for d, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -15,6 +15,9 @@ import (
 // auditLimits runs one audit at a time, since each reads every ledger in the shop.
 var auditLimits = bulkhead.Limits{Size: 1, Queue: 8, Wait: 2 * time.Minute}
 
+// longestAudit is twenty times what a million orders take.
+const longestAudit = 10 * time.Minute
+
 // signInLimit is far more than people type or click, and makes guessing the token at the console's form pointless.
 var signInLimit = ratelimit.Rule{Rate: ratelimit.Rate{Count: 20, Per: time.Second}}
 

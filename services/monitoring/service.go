@@ -8,6 +8,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/internal/secret"
 	"github.com/watertight-shop/watertight/pkg/ratelimit"
@@ -22,6 +23,7 @@ func Service(traffic Traffic) host.Service {
 		Dependencies: dependencies(),
 		Protections:  []string{canaryProtection},
 		Public:       true,
+		LongestReply: longestAudit,
 	}
 }
 
@@ -66,7 +68,7 @@ func start(env *host.Env, traffic Traffic) error {
 		s.timeline.noteReplicas(status)
 		s.faults.noteChanges()
 		pages.Observe(status)
-		return pause(ctx, pollEvery-time.Since(began)) // A replica that hangs must not stretch the charts' time.
+		return pause.For(ctx, pollEvery-time.Since(began)) // A replica that hangs must not stretch the charts' time.
 	})
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 // It keeps a recent count of each product that has been seen short. It can only refuse; inventory alone grants.
 type soldOut struct {
 	protection host.Protection
-	freeStock  rpc.Func[api.ProductID, int64]
+	freeStock  rpc.Func[[]api.ProductID, int64]
 	watched    *otter.Cache[api.ProductID, count]
 	asking     singleflight.Group
 }
@@ -31,9 +31,16 @@ type count struct {
 func newSoldOut(env *host.Env) *soldOut {
 	return &soldOut{
 		protection: env.Protection("sold-out-shortcut"),
-		freeStock:  rpc.Bind(env.Client(inventory), api.FreeStock),
+		freeStock:  rpc.BindAs(env.Client(inventory), api.FreeStock, onlyCount),
 		watched:    otter.Must(&otter.Options[api.ProductID, count]{MaximumSize: soldOutProducts}),
 	}
+}
+
+func onlyCount(free []int64) (int64, error) {
+	if len(free) != 1 {
+		return 0, fmt.Errorf("inventory gave %d counts for one product", len(free))
+	}
+	return free[0], nil
 }
 
 // watch has a product's stock checked before its next orders are written.
@@ -54,7 +61,7 @@ func (s *soldOut) refuses(ctx context.Context, items []api.Item) bool {
 func (s *soldOut) recount(ctx context.Context, product api.ProductID) (count, bool) {
 	result, err, _ := s.asking.Do(fmt.Sprint(product), func() (_ any, err error) {
 		c := count{asked: time.Now()}
-		c.free, err = s.freeStock(context.WithoutCancel(ctx), product)
+		c.free, err = s.freeStock(context.WithoutCancel(ctx), []api.ProductID{product})
 		if err == nil && c.free < api.MaxQuantity {
 			s.watched.Set(product, c)
 		} else if err == nil {
