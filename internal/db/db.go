@@ -128,7 +128,12 @@ func Read[T any](ctx context.Context, d *DB, fn func(*Tx) (T, error)) (T, error)
 // Snapshot is a [Read] in which all statements see the same moment.
 func Snapshot[T any](ctx context.Context, d *DB, fn func(*Tx) (T, error)) (T, error) {
 	return guarded(ctx, d, d.reads, fn, func(ctx context.Context, fn func(*Tx) error) error {
-		return d.transact(ctx, d.readPool, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead}, fn)
+		moment, err := d.readPool.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
+		if err != nil {
+			return err
+		}
+		defer moment.Rollback()
+		return fn(&Tx{ctx: ctx, querier: moment, postgres: d.postgres()})
 	})
 }
 
@@ -140,7 +145,7 @@ func Write[T any](ctx context.Context, d *DB, fn func(*Tx) (T, error)) (T, error
 			if d.writer != nil {
 				return d.writer.write(ctx, fn)
 			}
-			return d.transact(ctx, d.writePool, nil, fn)
+			return writePipelined(ctx, d.writePool, fn)
 		})
 	})
 }
@@ -174,21 +179,4 @@ func guarded[T any](
 		}
 		return result, err
 	})
-}
-
-func (d *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions, fn func(*Tx) error) error {
-	open, err := pool.BeginTx(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer open.Rollback()
-	tx := &Tx{ctx: ctx, querier: open, postgres: d.postgres()}
-	if err := fn(tx); err != nil {
-		return err
-	}
-	if err := open.Commit(); err != nil {
-		return err
-	}
-	tx.committed()
-	return nil
 }

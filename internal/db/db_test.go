@@ -99,6 +99,37 @@ func TestAWriteThatFailsOrPanicsTakesNoOtherWithIt(t *testing.T) {
 	})
 }
 
+func TestAQueuedStatementCommitsOrFailsWithItsWrite(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		d := migrated(t, open)
+		write := func(first, queued int) error {
+			return db.Change(t.Context(), d, func(tx *db.Tx) error {
+				return errors.Join(insert(tx, first), tx.Queue("INSERT INTO jobs VALUES ($1, 0)", queued))
+			})
+		}
+		must(t, write(1, 2))
+		if write(3, 2) == nil {
+			t.Error("a duplicate was written")
+		}
+		if got := ids(t, d); !slices.Equal(got, []int{1, 2}) {
+			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestAnAbandonedWriteKeepsNoLock(t *testing.T) {
+	onBoth(t, func(t *testing.T, open func() *db.DB) {
+		d, other := migrated(t, open), migrated(t, open)
+		ctx, leave := context.WithCancel(t.Context())
+		_ = db.Change(ctx, d, func(tx *db.Tx) error {
+			must(t, insert(tx, 1))
+			leave()
+			return ctx.Err()
+		})
+		must(t, db.Change(t.Context(), other, func(tx *db.Tx) error { return insert(tx, 1) }))
+	})
+}
+
 func TestReplicasThatStartTogetherMigrateOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, open func() *db.DB) {
 		var replicas sync.WaitGroup

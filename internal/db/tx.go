@@ -32,6 +32,17 @@ func (tx *Tx) Exec(query string, args ...any) (int64, error) {
 	return result.RowsAffected()
 }
 
+// Queue is [Tx.Exec] for a statement whose count is not needed. On PostgreSQL it saves a round trip,
+// and its error comes from the next statement or the commit.
+func (tx *Tx) Queue(query string, args ...any) error {
+	if p, ok := tx.querier.(*pipeline); ok {
+		p.unsent.Queue(query, args...)
+		return nil
+	}
+	_, err := tx.Exec(query, args...)
+	return err
+}
+
 // AfterCommit has fn called if the transaction commits. fn must not block.
 func (tx *Tx) AfterCommit(fn func()) { tx.afterCommit = append(tx.afterCommit, fn) }
 

@@ -62,7 +62,7 @@ func Add[T any](o *Outbox, tx *db.Tx, topic api.Topic[T], id string, value T) er
 		return err
 	}
 	now := time.Now()
-	_, err = tx.Exec(`INSERT INTO outbox (id, subject, parent, data, added, due) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
+	err = tx.Queue(`INSERT INTO outbox (id, subject, parent, data, added, due) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
 		m.ID, m.Subject, m.Parent, m.Data, now.UnixNano(), now.UnixMilli())
 	tx.AfterCommit(o.wake)
 	return err

@@ -127,7 +127,7 @@ func (s *service) showProblem(w http.ResponseWriter, r *http.Request, err error)
 }
 
 func render[V any](name string, view V) *encoded {
-	page := bytes.NewBuffer(make([]byte, 0, 6<<10))
+	page := bytes.NewBuffer(make([]byte, 0, 4<<10))
 	if err := pages.ExecuteTemplate(page, name+".html", view); err != nil {
 		panic(err) // Only a template that does not fit its view can fail.
 	}

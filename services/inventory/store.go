@@ -100,8 +100,7 @@ func insertTaken(tx *db.Tx, r api.Reservation) error {
 	for _, item := range r.Items {
 		rows = append(rows, r.Order, item.Product, item.Quantity)
 	}
-	_, err := tx.Exec(`INSERT INTO taken (order_id, product, quantity) VALUES `+db.Tuples(len(r.Items), 3), rows...)
-	return err
+	return tx.Queue(`INSERT INTO taken (order_id, product, quantity) VALUES `+db.Tuples(len(r.Items), 3), rows...)
 }
 
 func deleteTaken(tx *db.Tx, order api.OrderID) ([]api.Item, error) {

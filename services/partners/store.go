@@ -68,7 +68,7 @@ func applyToKnown(tx *db.Tx, req api.PaymentRequest, op operation, now time.Time
 
 func enter(tx *db.Tx, from api.ChargeStatus, c charge) error {
 	for _, kind := range movements(from, c.status) {
-		_, err := tx.Exec(`INSERT INTO ledger (order_id, kind, cents, channel) VALUES ($1, $2, $3, $4)`, c.Order, kind, c.Cents, c.Channel)
+		err := tx.Queue(`INSERT INTO ledger (order_id, kind, cents, channel) VALUES ($1, $2, $3, $4)`, c.Order, kind, c.Cents, c.Channel)
 		if err != nil {
 			return err
 		}
