@@ -46,6 +46,9 @@ func (s *Scenario) WritePlan(w io.Writer) error {
 	for _, t := range s.Thresholds {
 		fmt.Fprintf(&b, "threshold %s\n", t.Text)
 	}
+	for _, t := range s.Recovered {
+		fmt.Fprintf(&b, "after each random fault %s\n", t.Text)
+	}
 	_, err := io.WriteString(w, b.String())
 	return err
 }

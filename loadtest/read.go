@@ -57,7 +57,7 @@ func Read(name string, top yamlfile.Value, further yamlfile.Fields) (*Scenario, 
 		read yamlfile.Decoder
 	}{
 		{"stages", s.readStages}, {"moments", s.readMoments}, {"stages", s.checkUntil},
-		{"thresholds", s.ThresholdsInto(&s.Thresholds)}, {"show", s.ReadingsInto(&s.Show)},
+		{"thresholds", s.ThresholdsInto(&s.Thresholds)}, {"recovered", s.readRecovered}, {"show", s.ReadingsInto(&s.Show)},
 	}
 	for _, field := range later {
 		fields[field.key] = func(yamlfile.Value) error { return nil }

@@ -110,6 +110,9 @@ func (s *Scenario) judge(r *measure.Recording) []Judgement {
 	for _, t := range s.Thresholds {
 		judgements = append(judgements, Judgement{t.Label, t.Text, t.Of(r)})
 	}
+	for _, t := range s.Recovered {
+		judgements = append(judgements, s.judgeRecovery(r, t))
+	}
 	return judgements
 }
 

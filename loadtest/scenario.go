@@ -26,7 +26,9 @@ type Scenario struct {
 	Stages     []Stage
 	Moments    map[string]measure.Moment
 	Thresholds []Threshold
-	Show       []Reading
+	// Recovered must hold again after each random fault.
+	Recovered []Threshold
+	Show      []Reading
 	// Audit waits for the orders to settle afterwards, and checks the promises.
 	Audit bool
 	// Seed decides the order of random faults.
@@ -191,7 +193,7 @@ func (s *Scenario) series() []measure.Series {
 // figures lists the shop's own figures that the scenario reads.
 func (s *Scenario) figures() []string {
 	var terms []measure.Term
-	for _, t := range s.Thresholds {
+	for _, t := range slices.Concat(s.Thresholds, s.Recovered) {
 		terms = append(terms, t.Terms()...)
 	}
 	for _, m := range s.Moments {

@@ -132,6 +132,7 @@ func (d *Drill) scenario(v Variant, short bool) *loadtest.Scenario {
 	s.Stages = slices.Concat([]loadtest.Stage{{Name: "warm-up", Length: time.Second}}, d.Stages)
 	if short {
 		s.Thresholds, s.Show = s.Thresholds[:len(d.Effect)+len(d.Acted)], d.Charts
+		s.Recovered = nil
 		shorten(&s)
 	}
 	return &s

@@ -11,7 +11,7 @@ setup:
     limits: [{name: at-once, operation: place-order, key: product, algorithm: concurrency, max: 128}]
 
 traffic:
-  crowd: {load: 0/s, mix: checkout, products: 10002, channels: c01-c40, customers: 20000}
+  crowd: {load: 0/s, mix: checkout, products: 10002, channels: c01-c40, customers: 20000, connections: 500}
   others: {load: 20/s, mix: checkout, channels: c01-c40}
   amenders:
     load: 24/s
@@ -24,7 +24,7 @@ stages:
     rules: |
       limits: [{name: at-once, operation: place-order, key: product, algorithm: concurrency, max: 128}]
       degrade: {level: 3}
-  - {name: fault, spike: 16s, load: {crowd: 1250/s}}
+  - {name: fault, spike: 20s, load: {crowd: 1000/s}}
   - name: recovery
     hold: 15s
     until: features-back

@@ -86,9 +86,10 @@ func (c Condition) Terms() []Term {
 }
 
 // Of judges a recording.
-func (c Condition) Of(r *Recording) Verdict { return c.within(r, wholeRun) }
+func (c Condition) Of(r *Recording) Verdict { return c.Within(r, wholeRun) }
 
-func (c Condition) within(r *Recording, span Span) Verdict {
+// Within judges a span of a recording, apart from terms that have a window of their own.
+func (c Condition) Within(r *Recording, span Span) Verdict {
 	v := Verdict{Value: c.Term.within(r, span), Op: c.Op, Limit: c.limit}
 	if c.base != nil {
 		v.Limit = c.base.within(r, span)
@@ -135,7 +136,7 @@ func (m Moment) Find(r *Recording, before time.Duration) (at time.Duration, ok b
 
 func (m Moment) holds(r *Recording, span Span) bool {
 	for _, c := range m.When {
-		if !c.within(r, span).Holds {
+		if !c.Within(r, span).Holds {
 			return false
 		}
 	}

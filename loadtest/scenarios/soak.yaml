@@ -10,11 +10,12 @@ traffic:
     load: 20/m
     mix: sign-in
 
-# Each fault is over within 10 s, which leaves 20 s to recover before the next.
+# Each fault is over within 10 s. The shop has 10 s more to recover, and is judged on the 10 s after that.
+# A rest outlasts the connections that a fault left idle, which are closed after a minute.
 stages:
   - {name: warm-up, hold: 1m}
   - name: first-half
-    hold: 8m
+    hold: 7m30s
     random: &trouble
       every: 30s
       faults:
@@ -23,14 +24,19 @@ stages:
         - {target: [catalog, channel.c07], kind: slow, delay: 2s, for: 10s}
         - {target: [payment, channels], kind: lost-reply, rate: 0.3, for: 10s}
         - {target: [order, payment], kind: kill, for: 10s}
-  - {name: midway, hold: 90s}
-  - {name: second-half, hold: 8m, random: *trouble}
-  - {name: end, hold: 90s}
+  - {name: first-rest, hold: 70s}
+  - {name: midway, hold: 50s}
+  - {name: second-half, hold: 7m30s, random: *trouble}
+  - {name: second-rest, hold: 70s}
+  - {name: end, hold: 50s}
 
 audit: true
 show:
   answered amid faults: all.answered in second-half
   restarts: last(shop:restarts)
+recovered:
+  full service after every fault: all.answered >= 99.9%
+  no open breaker after any fault: last(shop:problems) = 0
 thresholds:
   replies with wrong content: all.wrong-count = 0
   full service midway: all.answered in midway >= 99.9%
