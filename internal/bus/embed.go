@@ -29,7 +29,9 @@ func Embed(dir, token string, port int) (*Server, error) {
 		StoreDir:      dir,
 		SyncAlways:    true, // the outbox deletes what is confirmed, so confirmed must mean on disk
 		MaxPayload:    2 * mebibyte,
-		NoSigs:        true,
+		// Each stream reserves its MaxBytes against this. By default it is the free space, and a nearly full disk would get no streams.
+		JetStreamMaxStore: 2048 * mebibyte,
+		NoSigs:            true,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("configure the embedded bus: %w", err)

@@ -149,6 +149,7 @@ func (e *Env) serve(ctx context.Context, listener net.Listener, handler http.Han
 		WriteTimeout:      cmp.Or(e.service.LongestReply, time.Minute) * time.Duration(e.Config.Slack),
 		// Longer than a client keeps an idle connection, so that it is never the server that closes one about to be used.
 		IdleTimeout:    90 * time.Second,
+		ConnState:      newConnections(maxConnections).track,
 		MaxHeaderBytes: 16 << 10,
 		ErrorLog:       slog.NewLogLogger(e.Log.Handler(), slog.LevelWarn),
 	}

@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/db"
 	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/secret"
 )
+
+func init() { logging.Disable() } // go-redis would print past our log and its rate limit. The guards report its errors.
 
 // Database describes a service's own database.
 type Database struct {
@@ -84,10 +87,17 @@ func (e *Env) postgresURL() string {
 	if _, ok := u.User.Password(); !ok {
 		u.User = url.UserPassword(u.User.Username(), e.Secret(secret.Postgres))
 	}
-	if query := u.Query(); !query.Has("connect_timeout") {
-		query.Set("connect_timeout", "3")
-		u.RawQuery = query.Encode()
+	query := u.Query()
+	for name, value := range map[string]string{
+		"connect_timeout": "3",
+		// A replica that freezes or is cut off would otherwise keep its rows locked for hours.
+		"idle_in_transaction_session_timeout": fmt.Sprintf("%ds", 10*e.Config.Slack),
+	} {
+		if !query.Has(name) {
+			query.Set(name, value)
+		}
 	}
+	u.RawQuery = query.Encode()
 	return u.String()
 }
 

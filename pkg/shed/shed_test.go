@@ -248,6 +248,14 @@ shed_requests_total{outcome="refused",priority="extra"} 2
 	}
 }
 
+func TestAPartIsShedByItsPriorityAndIsNoRequest(t *testing.T) {
+	s := New(Config{})
+	s.classes[Extra.rank()].share.store(1)
+	if extra, browse := s.AdmitPart(Extra), s.AdmitPart(Browse); extra || !browse || s.arrivals() != 0 || s.inFlight() != 0 {
+		t.Errorf("admitted %v and %v, with %d arrivals and %d in flight", extra, browse, s.arrivals(), s.inFlight())
+	}
+}
+
 func TestAdmitDoesNotAllocate(t *testing.T) {
 	s := New(Config{})
 	s.classes[Browse.rank()].share.store(0.5)

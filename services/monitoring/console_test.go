@@ -47,6 +47,21 @@ func (b browser) submit(t *testing.T, path string, fields ...string) {
 	}
 }
 
+func TestGuessingTheTokenMeetsALimit(t *testing.T) {
+	f := start(t)
+	testkit.Eventually(t, "a guess is refused", func() bool {
+		statuses := make(chan int, 50)
+		for range cap(statuses) {
+			go func() { statuses <- request("GET", f.monitoring.PublicURL+"/sign-in?token=guess", "").status }()
+		}
+		limited := false
+		for range cap(statuses) {
+			limited = <-statuses == http.StatusTooManyRequests || limited
+		}
+		return limited
+	})
+}
+
 func TestEveryRouteButTheOverviewNeedsTheOperator(t *testing.T) {
 	f := start(t)
 	signedIn := f.signIn()

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"net"
 	"net/http"
 	"strconv"
@@ -59,7 +60,12 @@ func peer(r *http.Request) string {
 
 // signIn takes the token from a link or a form, and redirects so that it does not stay in the address bar.
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
-	_ = parseForm(w, r) // A broken form has no token.
+	const maxForm = 4 << 10 // Anybody may send this one.
+	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](r.ParseForm()); tooLarge { // A broken form just has no token.
+		c.askToSignIn(w, r, http.StatusRequestEntityTooLarge, "That is too long for a token.")
+		return
+	}
 	switch token := strings.TrimSpace(r.Form.Get("token")); {
 	case token == "":
 		c.askToSignIn(w, r, http.StatusOK, "")
