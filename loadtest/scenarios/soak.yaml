@@ -10,7 +10,8 @@ traffic:
     load: 20/m
     mix: sign-in
 
-# Each fault is over within 10 s. The shop has 10 s more to recover, and is judged on the 10 s after that.
+# Of every 30 s, a fault takes 10 and the shop has 7 to recover. It is judged on the journeys that begin in the last 10,
+# which have 3 s to end before the next fault.
 # A rest outlasts the connections that a fault left idle, which are closed after a minute.
 stages:
   - {name: warm-up, hold: 1m}
@@ -19,11 +20,11 @@ stages:
     random: &trouble
       every: 30s
       faults:
-        - {target: [ads, search, inventory, order.db, bus, sms], kind: down, for: 10s}
-        - {target: [recommendation, carrier.swift, notification], kind: hang, for: 10s}
-        - {target: [catalog, channel.c07], kind: slow, delay: 2s, for: 10s}
-        - {target: [payment, channels], kind: lost-reply, rate: 0.3, for: 10s}
-        - {target: [order, payment], kind: kill, for: 10s}
+        - {target: [ads, search, inventory, order.db, bus, sms], kind: down, after: 3s, for: 10s}
+        - {target: [recommendation, carrier.swift, notification], kind: hang, after: 3s, for: 10s}
+        - {target: [catalog, channel.c07], kind: slow, delay: 2s, after: 3s, for: 10s}
+        - {target: [payment, channels], kind: lost-reply, rate: 0.3, after: 3s, for: 10s}
+        - {target: [order, payment], kind: kill, after: 3s, for: 10s}
   - {name: first-rest, hold: 70s}
   - {name: midway, hold: 50s}
   - {name: second-half, hold: 7m30s, random: *trouble}

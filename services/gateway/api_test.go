@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -161,4 +162,16 @@ func TestOpenAPIDescribesTheHotRoutesToo(t *testing.T) {
 			t.Errorf("%s is missing", part)
 		}
 	}
+}
+
+func FuzzABasketCookieHoldsOnlyWhatCanBeOrdered(f *testing.F) {
+	f.Add(basket{{Product: 10002, Quantity: 1}, {Product: 10003, Quantity: 100}}.String())
+	f.Fuzz(func(t *testing.T, cookie string) {
+		b := parseBasket(cookie)
+		order := api.Reservation{Order: "1", Items: b}
+		if err := order.Validate(); len(b) > 0 && err != nil {
+			t.Errorf("%v: %v", b, err)
+		}
+		want(t, "read again", parseBasket(b.String()), fmt.Sprint(b))
+	})
 }
