@@ -39,6 +39,13 @@ func TestUp(t *testing.T) {
 		}
 	})
 
+	t.Run("a renamed product is found by its new name", func(t *testing.T) {
+		_, err := shop.operator.SetProduct(t.Context(), 10005, api.ProductChange{Name: new("Theremin")})
+		must(t, err)
+		testkit.Eventually(t, "search knows", func() bool {
+			return strings.Contains(buyer.do(t, "GET", "/search?q=theremin", "").body, `"id":10005,"name":"Theremin"`)
+		})
+	})
 	t.Run("a hung and a killed dependency fail no page", func(t *testing.T) { pagesOutlastTheirParts(t, shop) })
 	t.Run("every route knows who may call it", func(t *testing.T) { routesAreGuarded(t, shop, buyer) })
 	t.Run("an operator sets faults, changes rules and audits", func(t *testing.T) { operatorCommandsWork(t, shop) })

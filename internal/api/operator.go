@@ -37,10 +37,11 @@ type FaultTargets struct {
 	Protections []string `json:"protections"`
 }
 
-// ProductChange sets a product's price, its free stock, or both.
+// ProductChange sets any of a product's name, price and free stock.
 type ProductChange struct {
-	PriceCents *int64 `json:"price_cents,omitempty" minimum:"1" maximum:"100000000"`
-	Stock      *int64 `json:"stock,omitempty" minimum:"0" maximum:"1000000000" doc:"The free count."`
+	Name       *string `json:"name,omitempty"`
+	PriceCents *int64  `json:"price_cents,omitempty" minimum:"1" maximum:"100000000"`
+	Stock      *int64  `json:"stock,omitempty" minimum:"0" maximum:"1000000000" doc:"The free count."`
 }
 
 // ProductState is a product after a change.

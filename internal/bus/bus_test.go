@@ -13,6 +13,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/fault"
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 type note struct {
@@ -67,7 +68,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for !holds() {
-		if !pause(ctx, 10*time.Millisecond) {
+		if !pause.For(ctx, 10*time.Millisecond) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

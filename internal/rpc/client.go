@@ -55,9 +55,6 @@ func NewClient(c Config) *Client {
 // Guard returns the guard around the client's calls.
 func (c *Client) Guard() *guard.Guard { return c.guard }
 
-// Replicas returns the base URL of each replica, for use with [At].
-func (c *Client) Replicas() []string { return c.replicas() }
-
 // Err reports the endpoints that were bound to a policy that does not suit them. It stops start-up.
 func (c *Client) Err() error { return errors.Join(c.mistakes...) }
 
@@ -87,12 +84,7 @@ type Func[Req, Resp any] func(context.Context, Req) (Resp, error)
 
 // Bind returns the function that calls an endpoint. Bind during start-up.
 func Bind[Req, Resp any](c *Client, endpoint api.Endpoint[Req, Resp]) Func[Req, Resp] {
-	attempt := attempter(c, endpoint)
-	return func(ctx context.Context, req Req) (Resp, error) {
-		var route balance.Route
-		resp, err := guard.Do(ctx, c.guard, func(ctx context.Context) (Resp, error) { return attempt(ctx, &route, req) })
-		return resp, c.explain(err)
-	}
+	return BindAs(c, endpoint, func(resp Resp) (Resp, error) { return resp, nil })
 }
 
 // BindAs is [Bind] for a callee whose 200 may still be a failure. read turns the reply into the caller's type

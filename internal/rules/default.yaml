@@ -63,6 +63,12 @@ limits:
     algorithm: concurrency
     max: 32
 
+  # A basket is shed last and needs no token. Each holds one call to the catalog at a time, which leaves pages half of its permits.
+  - name: baskets-at-once
+    operation: basket
+    algorithm: concurrency
+    max: 64
+
 degrade:
   level: auto
   disabled: []

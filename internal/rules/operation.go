@@ -23,6 +23,7 @@ const (
 	OpProduct       Operation = "product"
 	OpSearch        Operation = "search"
 	OpReview        Operation = "review"
+	OpBasket        Operation = "basket" // the storefront's basket and checkout pages
 	OpPlaceOrder    Operation = "place-order"
 	OpOrders        Operation = "orders"
 	OpOrder         Operation = "order"
@@ -35,7 +36,7 @@ const (
 
 // Operations lists every operation.
 var Operations = []Operation{
-	OpGuest, OpSignInCode, OpSignIn, OpProducts, OpProduct, OpSearch, OpReview,
+	OpGuest, OpSignInCode, OpSignIn, OpProducts, OpProduct, OpSearch, OpReview, OpBasket,
 	OpPlaceOrder, OpOrders, OpOrder, OpCancelOrder, OpChangeAddress, OpTracking,
 }
 

@@ -56,7 +56,7 @@ func Example() {
 	defer weather.Close()
 
 	policy := guard.Policy{
-		Fallback: guard.Fallback{Size: 100},
+		Fallback: guard.Fallback{Size: 100}, // Without a size, DoOrElse has no fallback.
 		Deadline: 11 * time.Second,
 		Retry:    guard.Retry{Attempts: 2, Backoff: 10 * time.Millisecond, Budget: 0.1},
 		Bulkhead: bulkhead.Limits{Size: 10, Queue: 10, Wait: 100 * time.Millisecond},
@@ -73,7 +73,8 @@ func Example() {
 	metrics.MustRegister(g)
 
 	router := chi.NewRouter()
-	router.Use(guard.Middleware) // For callers you trust: it takes their deadline and priority.
+	// This takes the caller's deadline and priority. Leave it off routes that are open to strangers.
+	router.Use(guard.Middleware)
 	router.Handle("/metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	router.Get("/today", func(w http.ResponseWriter, r *http.Request) {
 		forecast, err := guard.DoOrElse(r.Context(), g,

@@ -94,6 +94,7 @@ func Do[T any](ctx context.Context, g *Guard, call func(context.Context) (T, err
 // DoOrElse is [Do] with a fallback for when the callee is unavailable. The fallback is
 // given the cause, and what it returns is the result. It is not run for an answer such
 // as "not found", nor once ctx has ended, so leave it time: keep Deadline below the caller's.
+// It is never run if the policy's Fallback.Size is zero.
 func DoOrElse[T any](
 	ctx context.Context,
 	g *Guard,

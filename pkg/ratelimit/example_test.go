@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/watertight-shop/watertight/pkg/ratelimit"
 )
 
@@ -55,6 +57,7 @@ func ExampleLimiter_Middleware() {
 	if err != nil {
 		panic(err)
 	}
+	prometheus.NewRegistry().MustRegister(limiter)
 	perKey := limiter.Middleware(func(r *http.Request) string { return r.Header.Get("X-Api-Key") })
 	handler := perKey(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})) // with chi: router.Use(perKey)
 

@@ -7,10 +7,23 @@ import (
 	"net/http"
 	"net/http/httptest"
 
+	"github.com/go-chi/chi/v5"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/watertight-shop/watertight/pkg/shed"
 )
 
-// Each route gets a priority, and all of them share one Shedder.
+// prioritise gives a route its priority. Never let an outside client choose.
+func prioritise(p shed.Priority) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			next.ServeHTTP(w, r.WithContext(shed.With(r.Context(), p)))
+		})
+	}
+}
+
+// Each route gets a priority, and all of them share one Shedder. Once the process runs short of CPU,
+// /ads answers 503 with Retry-After well before /orders does.
 func Example() {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
@@ -20,21 +33,15 @@ func Example() {
 			log.Print(err)
 		}
 	}()
+	prometheus.NewRegistry().MustRegister(shedder)
 
-	mux := http.NewServeMux()
-	route := func(pattern string, p shed.Priority) {
-		handler := shedder.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprint(w, "served as ", shed.From(r.Context()))
-		}))
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			handler.ServeHTTP(w, r.WithContext(shed.With(r.Context(), p)))
-		})
-	}
-	route("POST /orders", shed.Checkout)
-	route("GET /ads", shed.Extra)
+	serve := func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "served as ", shed.From(r.Context())) }
+	router := chi.NewRouter()
+	router.With(prioritise(shed.Checkout), shedder.Middleware).Post("/orders", serve)
+	router.With(prioritise(shed.Extra), shedder.Middleware).Get("/ads", serve)
 
 	reply := httptest.NewRecorder()
-	mux.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/ads", nil))
+	router.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/ads", nil))
 	fmt.Println(reply.Code, reply.Body)
 	// Output: 200 served as extra
 }

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rest"
 	"github.com/watertight-shop/watertight/internal/rules"
 )
 
@@ -76,7 +77,7 @@ func (s *service) products(ctx context.Context, v visitor, r api.ProductsRequest
 	}
 	defer pass.leave()
 	list, err := s.call.listProducts(ctx, r)
-	return ProductList{Products: orEmpty(list.Items), Next: list.Next}, err
+	return ProductList{Products: rest.OrEmpty(list.Items), Next: list.Next}, err
 }
 
 // review adds a customer's review to a product.

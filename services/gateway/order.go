@@ -4,10 +4,12 @@ import (
 	"context"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rest"
 	"github.com/watertight-shop/watertight/internal/rules"
 )
 
 // placeOrder places an order for the visitor. The same key always names the same order, so any error is safe to resend.
+// The way goes on in services/order/place.go.
 func (s *service) placeOrder(ctx context.Context, v visitor, o api.NewOrder) (placed api.OrderView, err error) {
 	if o.Customer = v.customer; o.Customer.ID == "" {
 		return placed, errNoToken
@@ -46,7 +48,7 @@ func (s *service) orders(ctx context.Context, v visitor, r api.PageRequest) (Ord
 	}
 	defer pass.leave()
 	found, err := s.call.listOrders(ctx, api.OrdersRequest{PageRequest: r, Customer: v.customer.ID})
-	list := OrderList{Orders: orEmpty(found.Items), Next: found.Next, Degraded: Degraded{}}
+	list := OrderList{Orders: rest.OrEmpty(found.Items), Next: found.Next, Degraded: Degraded{}}
 	if found.Partial {
 		list.Degraded = Degraded{degradedOrders}
 	}
@@ -100,7 +102,7 @@ func (s *service) tracking(ctx context.Context, v visitor, id api.OrderID) (api.
 	if api.Is(err, api.NotFound) {
 		tracking, err = api.Tracking{Source: api.FromCarrier}, nil
 	}
-	tracking.Events = orEmpty(tracking.Events)
+	tracking.Events = rest.OrEmpty(tracking.Events)
 	return tracking, err
 }
 

@@ -78,11 +78,3 @@ func mustJSON[T any](value T) []byte {
 	}
 	return body
 }
-
-// orEmpty keeps a list from being null in JSON.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
-}

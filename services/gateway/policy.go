@@ -17,7 +17,8 @@ import (
 // taken from a client's headers, and travels with every call that the operation makes.
 var priorities = map[rules.Operation]shed.Priority{
 	rules.OpPlaceOrder: shed.Checkout,
-	// Nobody can order without a token.
+	// Nobody can order without the checkout page, or without a token.
+	rules.OpBasket:     shed.Checkout,
 	rules.OpGuest:      shed.Checkout,
 	rules.OpSignInCode: shed.Checkout,
 	rules.OpSignIn:     shed.Checkout,
@@ -54,6 +55,8 @@ const (
 const (
 	maxBody   = 32 << 10 // the longest review, with every character escaped, is 24 KB
 	maxCursor = 200
+	// basketTime is for up to 50 products, read one after another so that a basket holds one of the catalog's permits.
+	basketTime = 2 * time.Second
 	// A page of products or orders has pageSize entries unless the client asks for up to maxPageSize.
 	pageSize, maxPageSize = 24, 100
 	searchResults         = 20
@@ -116,7 +119,10 @@ func optionalPart(service api.Service, timeout time.Duration) host.Dependency {
 }
 
 // The bestsellers are fetched in the background, by one caller, ahead of the outage in which they are needed.
-var bestsellers = host.Dependency{Name: "bestsellers", Service: api.Recommendation, Policy: guard.Policy{Deadline: time.Second}}
+var bestsellers = host.Dependency{Name: "bestsellers", Service: api.Recommendation, Policy: guard.Policy{
+	Deadline: time.Second,
+	Bulkhead: bulkhead.Limits{Size: 1},
+}}
 
 // An order has no timeout for each attempt: a slow write is likely to succeed, and only a quick failure is retried.
 var order = host.Dependency{Name: "order", Service: api.Order, Policy: guard.Policy{
@@ -147,7 +153,7 @@ var orderChanges = host.Dependency{Name: "order-changes", Service: api.Order, Po
 
 // Tracking is not retried, because a backup aggregator charges for each question.
 var shipping = host.Dependency{Name: "shipping", Service: api.Shipping, Policy: guard.Policy{
-	Deadline: 4 * time.Second,                                                      // a carrier and then both backups
+	Deadline: 4 * time.Second,                                                      // shipping allows itself 1.4 s, and may have a queue
 	Bulkhead: bulkhead.Limits{Size: 128, Queue: 128, Wait: 250 * time.Millisecond}, // 500/s x 120 ms
 	Breaker:  halfFailing,
 }}

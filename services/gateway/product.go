@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rest"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/internal/rules"
 	"github.com/watertight-shop/watertight/pkg/shed"
@@ -114,9 +115,9 @@ func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*pa
 	view := ProductView{Degraded: Degraded{}}
 	view.Product = detail.use(&view.Degraded, degradedProduct).Product
 	view.Stock = stock.use(&view.Degraded, degradedStock)
-	view.Ads = orEmpty(offers.use(&view.Degraded, degradedAds))
-	view.Recommendations = orEmpty(similar.use(&view.Degraded, degradedRecommendations))
-	view.Reviews = orEmpty(reviews.use(&view.Degraded, degradedReviews))
+	view.Ads = rest.OrEmpty(offers.use(&view.Degraded, degradedAds))
+	view.Recommendations = rest.OrEmpty(similar.use(&view.Degraded, degradedRecommendations))
+	view.Reviews = rest.OrEmpty(reviews.use(&view.Degraded, degradedReviews))
 	return &page[ProductView]{view: view}, nil
 }
 
@@ -129,7 +130,7 @@ func (p part[T]) use(list *Degraded, name string) T {
 }
 
 // optional leaves out a part whose service said no, such as for a product that it has not heard of yet.
-// A failure gets here only when a drill has taken the fallback away, and then it fails the page.
+// A failure gets here only when a drill or a rule has taken the fallback away, and then it fails the page.
 func optional[T any](p part[T], err error) (part[T], error) {
 	if err != nil && !rpc.Failed(err) {
 		return part[T]{degraded: true}, nil

@@ -3,8 +3,11 @@ package gateway
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -94,6 +97,22 @@ func TestThePriorityIsTheGatewaysAndTravelsDownstream(t *testing.T) {
 	for call, priority := range map[string]string{"stock": "browse", "ads": "extra", "order": "checkout"} {
 		got, _ := seen.Load(call)
 		want(t, call, got, priority)
+	}
+}
+
+func TestTheCheckoutPageIsNotBrowsing(t *testing.T) {
+	s := newShop(t)
+	hosttest.Fake(s.Shop, api.GetProduct, func(ctx context.Context, id api.ProductID) (api.ProductDetail, error) {
+		return api.ProductDetail{Product: api.Product{ID: id, Name: "priced as " + shed.From(ctx).String()}}, nil
+	})
+	s.limit("{name: lists, operation: products, rate: 1/h}")
+	s.expect(200, "GET /products", "")
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/checkout", nil)
+	request.AddCookie(&http.Cookie{Name: basketCookie, Value: "10002x1"})
+	page := httptest.NewRecorder()
+	s.gateway.Env.Public.ServeHTTP(page, request)
+	if !strings.Contains(page.Body.String(), "priced as checkout") {
+		t.Errorf("got %d: %s", page.Code, page.Body)
 	}
 }
 

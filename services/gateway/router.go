@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ type route struct {
 }
 
 func (r route) describe() huma.Operation {
+	if !slices.Contains(rules.Operations, r.operation) {
+		panic("rules.Operations does not list " + r.operation) // Admission would have no gate for it.
+	}
 	method, path, _ := strings.Cut(r.pattern, " ")
 	op := huma.Operation{
 		OperationID: string(r.operation), Method: method, Path: "/api/v1" + path,

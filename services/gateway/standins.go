@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/rest"
 	"github.com/watertight-shop/watertight/pkg/shed"
 )
 
@@ -47,12 +48,12 @@ func houseAdsInstead(context.Context, string) (part[[]api.Ad], error) {
 
 func (s *service) rememberSearch(r api.SearchRequest, found []api.Product) SearchView {
 	s.lastSearches.set(r.Query, found)
-	return SearchView{Products: orEmpty(found), Degraded: Degraded{}}
+	return SearchView{Products: rest.OrEmpty(found), Degraded: Degraded{}}
 }
 
 func (s *service) lastKnownSearch(_ context.Context, r api.SearchRequest) (SearchView, error) {
 	if found, ok := s.lastSearches.get(r.Query); ok {
-		return SearchView{Products: orEmpty(found), Degraded: Degraded{degradedSearch}}, nil
+		return SearchView{Products: rest.OrEmpty(found), Degraded: Degraded{degradedSearch}}, nil
 	}
 	return SearchView{Products: s.knownBestsellers(), Degraded: Degraded{degradedSearch, degradedBestsellers}}, nil
 }

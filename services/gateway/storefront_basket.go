@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/rules"
@@ -82,11 +84,13 @@ type basketView struct {
 }
 
 func (s *service) viewBasket(r *http.Request, b basket) (view basketView, _ error) {
-	ctx, pass, err := s.admit(r.Context(), request{visitor: visitorOf(r), operation: rules.OpProducts})
+	ctx, pass, err := s.admit(r.Context(), request{visitor: visitorOf(r), operation: rules.OpBasket})
 	if err != nil {
 		return view, err
 	}
 	defer pass.leave()
+	ctx, cancel := context.WithTimeout(ctx, basketTime*time.Duration(s.env.Config.Slack))
+	defer cancel()
 	for _, item := range b {
 		detail, err := s.call.product(ctx, item.Product)
 		if api.Is(err, api.NotFound) {

@@ -35,7 +35,7 @@ func (s *service) routes(router chi.Router) {
 	handle(a, remove, "/faults/{target}", "End a fault", s.clearFault)
 	handle(a, remove, "/faults", "End every fault", s.clearFaults)
 
-	answer(a, put, "/products/{id}", "Set a product's price, free stock or both", s.putProduct)
+	answer(a, put, "/products/{id}", "Set a product's name, price or free stock", s.putProduct)
 	answer(a, get, "/hot-products", "The most viewed products", noInput(s.shop.HotProducts))
 	answer(a, get, "/order-conflicts", "Spooled orders that lost to a different one with the same key", s.orderConflicts)
 	answer(a, get, "/lanes", "The lane of each payment channel", noInput(s.shop.Lanes))
@@ -169,13 +169,13 @@ type pageInput struct {
 
 func (s *service) orderConflicts(ctx context.Context, in *pageInput) (api.Page[api.OrderConflict], error) {
 	page, err := s.shop.listConflicts(ctx, api.PageRequest{Cursor: in.Cursor, Limit: 100})
-	page.Items = orEmpty(page.Items)
+	page.Items = rest.OrEmpty(page.Items)
 	return page, err
 }
 
 func (s *service) ledger(ctx context.Context, in *pageInput) (api.Ledger, error) {
 	page, err := s.shop.listLedger(ctx, api.PageRequest{Cursor: in.Cursor, Limit: api.MaxPage})
-	return api.Ledger{Entries: orEmpty(page.Items), Next: page.Next}, err
+	return api.Ledger{Entries: rest.OrEmpty(page.Items), Next: page.Next}, err
 }
 
 type campaignRequest struct {

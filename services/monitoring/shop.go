@@ -11,7 +11,9 @@ import (
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/host"
+	"github.com/watertight-shop/watertight/internal/rest"
 	"github.com/watertight-shop/watertight/internal/rpc"
+	"github.com/watertight-shop/watertight/internal/rules"
 	"github.com/watertight-shop/watertight/pkg/shed"
 )
 
@@ -62,15 +64,15 @@ func urgent[Req, Resp any](env *host.Env, endpoint api.Endpoint[Req, Resp]) rpc.
 // setProduct changes two services and not atomically. Both changes are safe to repeat.
 func (s *shop) setProduct(ctx context.Context, id api.ProductID, change api.ProductChange) (state api.ProductState, err error) {
 	if change == (api.ProductChange{}) {
-		return state, api.Errorf(api.Invalid, "give price_cents, stock or both")
+		return state, api.Errorf(api.Invalid, "give one or more of name, price_cents and stock")
 	}
 	found, err := s.priceProducts(ctx, []api.ProductID{id}) // Inventory would stock a product that does not exist.
 	if err != nil {
 		return state, err
 	}
 	state.Product = found[0]
-	if change.PriceCents != nil {
-		state.Product, err = s.updateProduct(ctx, api.ProductUpdate{Product: id, PriceCents: change.PriceCents})
+	if change.Name != nil || change.PriceCents != nil {
+		state.Product, err = s.updateProduct(ctx, api.ProductUpdate{Product: id, Name: change.Name, PriceCents: change.PriceCents})
 	}
 	if change.Stock != nil && err == nil {
 		state.Stock = new(api.Stock)
@@ -82,7 +84,7 @@ func (s *shop) setProduct(ctx context.Context, id api.ProductID, change api.Prod
 // HotProducts lists the most viewed products at one catalog replica.
 func (s *shop) HotProducts(ctx context.Context) ([]api.HotProduct, error) {
 	hot, err := s.hotProducts(ctx, api.None{})
-	return orEmpty(hot), err
+	return rest.OrEmpty(hot), err
 }
 
 // Lanes says which lane serves each payment channel.
@@ -92,13 +94,12 @@ func (s *shop) Lanes(ctx context.Context) ([]api.ChannelLane, error) {
 
 // Inbox takes a phone number as people write it.
 func (s *shop) Inbox(ctx context.Context, phone string) (api.Inbox, error) {
-	const mostDigits = 15
-	digits := strings.NewReplacer("+", "", " ", "", "-", "", "(", "", ")", "", ".", "").Replace(phone)
-	if digits == "" || len(digits) > mostDigits || strings.Trim(digits, "0123456789") != "" {
-		return api.Inbox{}, api.Errorf(api.Invalid, "phone must be a number of up to %d digits", mostDigits)
+	digits, ok := rules.CanonicalPhone(phone)
+	if !ok {
+		return api.Inbox{}, api.Errorf(api.Invalid, "phone must be a number of %d to %d digits", api.MinPhone, api.MaxPhone)
 	}
 	messages, err := s.readInbox(ctx, digits)
-	return api.Inbox{Messages: orEmpty(messages)}, err
+	return api.Inbox{Messages: rest.OrEmpty(messages)}, err
 }
 
 // StartCampaign gives a campaign an id if it has none.
@@ -128,12 +129,4 @@ func (s *shop) RetryParked(ctx context.Context, seq uint64) error {
 		return api.Errorf(api.NotFound, "no parked message has the number %d", seq)
 	}
 	return err
-}
-
-// orEmpty makes a nil list [] in JSON, and not null.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,8 @@ import (
 // The saga runs the steps. The replica that writes an order holds its lease, and takes it from one step to
 // the next without reading it again. Nothing depends on that: whatever is dropped here, for want of room
 // or by a crash, is still in the database, and a sweep finds it when it falls due.
+//
+// Each step goes proceed, enqueue, take, and then proceed again with the next. The steps are in steps.go.
 type saga struct {
 	store    *store
 	log      *slog.Logger
@@ -152,7 +155,7 @@ func backoff(stuck time.Duration) time.Duration {
 
 // sweep tells the stages that have due orders. It only reads, so an idle shop writes nothing.
 func (s *saga) sweep(ctx context.Context) (more bool) {
-	due, err := s.store.dueSteps(ctx)
+	due, err := s.store.dueSteps(ctx, maps.Keys(s.stages))
 	if err != nil {
 		return false // The guard reports the outage.
 	}

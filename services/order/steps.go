@@ -64,6 +64,7 @@ func (s steps) pay(ctx context.Context, o order) (order, error) {
 		if _, err := s.commitStock(ctx, o.ID); err != nil {
 			return o, err
 		}
+		// The order now rests in the database until its packing time is over, and a sweep then takes it to pack.
 		return s.advance(ctx, o, api.OrderPaid, stepPack)
 	case api.PaymentDeclined:
 		return s.advance(ctx, o, api.OrderDeclined, stepRelease)
@@ -83,6 +84,7 @@ func (s steps) pack(ctx context.Context, o order) (order, error) {
 	return s.ship(ctx, o) // In this worker, so that orders are claimed no faster than they can be shipped.
 }
 
+// ship is a stage of its own only for orders whose first try, in pack, failed.
 func (s steps) ship(ctx context.Context, o order) (order, error) {
 	if _, err := s.sendParcel(ctx, api.ShipRequest{Order: o.ID, Address: o.Address}); err != nil {
 		return o, err

@@ -12,7 +12,7 @@ import (
 
 // What I admit: whatever my carriers' pace and bulkheads have room for.
 
-// trackingTime bounds a whole tracking call, under the 1.5 s that its callers allow. It fits the pace (0.05 s),
+// trackingTime bounds a whole tracking call, well inside the gateway's deadline. It fits the pace (0.05 s),
 // a hung carrier (0.5 s) and a hung aggregator (0.35 s), and leaves 0.5 s for the other aggregator and the database.
 const trackingTime = 1400 * time.Millisecond
 
