@@ -134,8 +134,7 @@ func (r *run) prepare(ctx context.Context, shop Shop) (err error) {
 		if err := g.prepare(ctx); err != nil {
 			return err
 		}
-		scales := slices.ContainsFunc(r.scenario.levels(g.Group), func(l Level) bool { return l.Unit == TimesCapacity })
-		if scales && r.recording.Capacity == 0 {
+		if r.scenario.scales(g.Group) && r.recording.Capacity == 0 {
 			if r.recording.Capacity, err = measureCapacity(ctx, shop, r.scenario, g.Group); err != nil {
 				return err
 			}

@@ -190,6 +190,13 @@ func (s *Scenario) series() []measure.Series {
 	return all
 }
 
+// ScalesToCapacity reports whether any load is a multiple of the shop's capacity.
+func (s *Scenario) ScalesToCapacity() bool { return slices.ContainsFunc(s.Groups, s.scales) }
+
+func (s *Scenario) scales(g Group) bool {
+	return slices.ContainsFunc(s.levels(g), func(l Level) bool { return l.Unit == TimesCapacity })
+}
+
 // figures lists the shop's own figures that the scenario reads.
 func (s *Scenario) figures() []string {
 	var terms []measure.Term

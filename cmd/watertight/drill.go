@@ -168,6 +168,7 @@ func (f *drillFlags) throwaway(ctx context.Context, needs drill.Needs) (_ loadte
 	})
 	// Parcels ship soon, so that there are some to track, and there is still time to cancel an order.
 	options := local.Options{Data: data, Replicas: needs.Replicas, Environ: append(environ, host.Prefix+"PACKING=2s"), Log: io.Discard}
+	options.Apart = needs.Apart
 	if f.verbose {
 		options.Log = os.Stderr
 	}

@@ -29,6 +29,7 @@ type child struct {
 	number           int
 	port, publicPort int
 	environ          []string
+	start            func(*exec.Cmd) error
 
 	pid     atomic.Int64
 	died    chan error // holds its first death
@@ -86,7 +87,7 @@ func (c *child) run(ctx context.Context, log io.Writer, started func()) error {
 		return err
 	}
 	process.Cancel, process.WaitDelay = lifeline.Close, stopPatience
-	if err := process.Start(); err != nil {
+	if err := c.start(process); err != nil {
 		return err
 	}
 	c.pid.Store(int64(process.Process.Pid))

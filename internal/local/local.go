@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -36,6 +37,8 @@ type Options struct {
 	Environ []string
 	// Log takes the children's logs. It must be safe for concurrent use.
 	Log io.Writer
+	// Apart keeps the children to half of the cores, and so leaves the rest to this process.
+	Apart bool
 }
 
 // Shop is a running shop.
@@ -76,6 +79,9 @@ func Start(ctx context.Context, services host.Shop, options Options) (_ *Shop, e
 	s.closers = append(s.closers, s.stopChildren)
 	for _, c := range s.children {
 		c.environ = slices.Concat(options.Environ, shared, c.settings(s.options.Data))
+		if c.start = (*exec.Cmd).Start; options.Apart {
+			c.start = startApart
+		}
 		c.supervise(options.Log, s.noteStart)
 	}
 	for _, c := range s.children {

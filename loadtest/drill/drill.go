@@ -28,6 +28,8 @@ type Drill struct {
 
 // Needs is what a drill asks of its shop.
 type Needs struct {
+	// Apart gives a throwaway shop half of the cores, and the generator the rest.
+	Apart    bool
 	Replicas map[string]int
 	Redis    bool
 }
@@ -104,6 +106,7 @@ func (d *Drill) check(top yamlfile.Value) error {
 func (n *Needs) read(v yamlfile.Value) error {
 	return v.Fields(yamlfile.Fields{
 		"redis": loadtest.BoolInto(&n.Redis),
+		"apart": loadtest.BoolInto(&n.Apart),
 		"replicas": func(v yamlfile.Value) error {
 			n.Replicas = map[string]int{}
 			return v.Map(func(key, value yamlfile.Value) error {

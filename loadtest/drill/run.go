@@ -58,7 +58,11 @@ func (s skipError) Error() string { return string(s) }
 func (d *Drill) Run(ctx context.Context, o Options) (*Report, error) {
 	report := &Report{Name: d.Name, drill: d}
 	variants := []Variant{{Name: protected}}
-	if !o.Short {
+	switch {
+	case o.Short:
+	case d.ScalesToCapacity(): // A machine's speed drifts, so the run that is judged follows the measurement at once.
+		variants = append(variants, d.Off...)
+	default:
 		variants = slices.Concat(d.Off, variants)
 	}
 	var capacity float64 // measured in the first run, so that all get the same load

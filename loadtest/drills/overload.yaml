@@ -4,10 +4,14 @@ explain: >
   (pkg/shed): ads and recommendations, then browsing, and checkout last. Without it everything is admitted,
   and everything is late.
 
+# On shared cores, three times the load would take three times as much of them from the shop.
+needs: {apart: true}
+
 traffic:
   shoppers:
     load: 0.4x
-    mix: {browse: 88, search: 10, checkout: 2}
+    # An order costs as much as ten pages and is never shed, so at 3x even this share takes over a quarter of the shop.
+    mix: {browse: 89, search: 10, checkout: 1}
     channels: c01-c40
     # With fewer, a queue can stand in the generator, where the shop cannot see it. Opening more
     # would take the cores that the two share.

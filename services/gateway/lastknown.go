@@ -1,22 +1,33 @@
 package gateway
 
 import (
+	"math"
+	"time"
+
 	"github.com/maypok86/otter/v2"
 	"github.com/segmentio/encoding/json"
 )
 
-// lastKnown keeps answers for when their service is down. They are written all the time and hardly ever read,
+// lastKnown keeps answers for when their service cannot be asked. They are written all the time and seldom read,
 // so they are kept encoded: the garbage collector has to visit every string of a value, but not inside bytes.
-type lastKnown[K comparable, V any] struct{ encoded *otter.Cache[K, []byte] }
+type lastKnown[K comparable, V any] struct{ answers *otter.Cache[K, known] }
 
-func newLastKnown[K comparable, V any](size int) lastKnown[K, V] {
-	return lastKnown[K, V]{otter.Must(&otter.Options[K, []byte]{MaximumSize: size})}
+type known struct {
+	at   time.Time
+	body []byte
 }
 
-func (l lastKnown[K, V]) set(key K, value V) { l.encoded.Set(key, mustJSON(value)) }
+func newLastKnown[K comparable, V any](size int) lastKnown[K, V] {
+	return lastKnown[K, V]{otter.Must(&otter.Options[K, known]{MaximumSize: size})}
+}
 
-func (l lastKnown[K, V]) get(key K) (value V, ok bool) {
-	body, ok := l.encoded.GetIfPresent(key)
-	ok = ok && json.Unmarshal(body, &value) == nil
+func (l lastKnown[K, V]) set(key K, value V) { l.answers.Set(key, known{time.Now(), mustJSON(value)}) }
+
+func (l lastKnown[K, V]) get(key K) (value V, ok bool) { return l.within(key, math.MaxInt64) }
+
+// within returns an answer only if it is younger than age.
+func (l lastKnown[K, V]) within(key K, age time.Duration) (value V, ok bool) {
+	k, ok := l.answers.GetIfPresent(key)
+	ok = ok && time.Since(k.at) < age && json.Unmarshal(k.body, &value) == nil
 	return value, ok
 }

@@ -14,7 +14,7 @@ type Degraded []string
 
 // The names in Degraded.
 const (
-	degradedProduct         = "product" // the last known, because the catalog did not answer
+	degradedProduct         = "product" // the last known, because the catalog did not answer or the gateway is overloaded
 	degradedStock           = "stock"
 	degradedAds             = "ads"
 	degradedRecommendations = "recommendations"

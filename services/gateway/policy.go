@@ -186,6 +186,8 @@ var houseAds = []api.Ad{
 const (
 	// copyAge is the age at which a copy of a page is no longer served, counted from before it was read.
 	copyAge = time.Second
+	// overloadAge is how old a product may be, marked, while extras are being shed. It holds the reads of 10,000 products to 1,000 a second.
+	overloadAge = 10 * time.Second
 	// adsAge lets the pages of a category share one auction, which saves nearly every page a call.
 	adsAge = 500 * time.Millisecond
 	// maxCopies is more pages than one gateway composes before they are swept, at 1.25 s.

@@ -87,7 +87,8 @@ type part[T any] struct {
 func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*page[ProductView], error) {
 	extras, cancel := context.WithCancel(shed.With(ctx, shed.Extra))
 	defer cancel()
-	standIns := pass.level >= standInsFrom || s.shedding.On() && !s.env.Shedder.AdmitPart(shed.Extra)
+	shortOfCPU := s.shedding.On() && !s.env.Shedder.AdmitPart(shed.Extra)
+	standIns := pass.level >= standInsFrom || shortOfCPU
 
 	var (
 		calls              sync.WaitGroup
@@ -98,7 +99,7 @@ func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*pa
 	awaitStock := s.call.stock.ask(ctx, id)
 	calls.Go(func() { similar, similarErr = optional(s.recommendations(extras, pass, id, standIns)) })
 	calls.Go(func() { offers, adsErr = optional(s.ads(extras, pass, id, standIns)) })
-	detail, err := s.call.product(ctx, id)
+	detail, err := s.detail(ctx, id, shortOfCPU)
 	if err != nil {
 		cancel()
 	}
@@ -119,6 +120,17 @@ func (s *service) compose(ctx context.Context, pass pass, id api.ProductID) (*pa
 	view.Recommendations = rest.OrEmpty(similar.use(&view.Degraded, degradedRecommendations))
 	view.Reviews = rest.OrEmpty(reviews.use(&view.Degraded, degradedReviews))
 	return &page[ProductView]{view: view}, nil
+}
+
+// detail spares a gateway that is short of CPU the call for a product that it has read lately.
+// Such a page costs little more than refusing it would.
+func (s *service) detail(ctx context.Context, id api.ProductID, shortOfCPU bool) (part[api.ProductDetail], error) {
+	if shortOfCPU {
+		if lately, ok := s.lastProducts.within(id, overloadAge); ok {
+			return part[api.ProductDetail]{value: lately, degraded: true}, nil
+		}
+	}
+	return s.call.product(ctx, id)
 }
 
 // use returns the part's value, and names it in the list if it is not the real thing.

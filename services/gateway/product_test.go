@@ -116,6 +116,26 @@ func TestTheCheckoutPageIsNotBrowsing(t *testing.T) {
 	}
 }
 
+func TestOnlyAnOverloadedGatewayReusesAProductAndSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, price := &service{lastProducts: newLastKnown[api.ProductID, api.ProductDetail](10)}, int64(0)
+		s.call.product = func(_ context.Context, id api.ProductID) (part[api.ProductDetail], error) {
+			price++
+			return s.rememberProduct(id, api.ProductDetail{Product: api.Product{PriceCents: price}}), nil
+		}
+		read := func(shortOfCPU bool) []any {
+			p, _ := s.detail(t.Context(), 10002, shortOfCPU)
+			return []any{p.value.Product.PriceCents, p.degraded}
+		}
+		want(t, "never seen", read(true), "[1 false]")
+		want(t, "with CPU to spare", read(false), "[2 false]")
+		time.Sleep(overloadAge - 1)
+		want(t, "overloaded", read(true), "[2 true]")
+		time.Sleep(1)
+		want(t, "too old", read(true), "[3 false]")
+	})
+}
+
 func TestACopyIsSharedUntilItIsASecondOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCopies[string, int64](copyAge, copyTimeout)
