@@ -131,7 +131,7 @@ func TestOnlyAnOverloadedGatewayReusesAProductAndSaysSo(t *testing.T) {
 		want(t, "with CPU to spare", read(false), "[2 false]")
 		time.Sleep(overloadAge - 1)
 		want(t, "overloaded", read(true), "[2 true]")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		want(t, "too old", read(true), "[3 false]")
 	})
 }
