@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/segmentio/encoding/json" // encoding/json's API, at a third of the cost
+	"github.com/segmentio/encoding/json" // encoding/json's API, with a faster decoder
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/trace"

@@ -13,8 +13,7 @@ traffic:
     # An order costs as much as ten pages and is never shed, so at 3x even this share takes over a quarter of the shop.
     mix: {browse: 89, search: 10, checkout: 1}
     channels: c01-c40
-    # With fewer, a queue can stand in the generator, where the shop cannot see it. Opening more
-    # would take the cores that the two share.
+    # With fewer, a queue can stand in the generator, where the shop cannot see it.
     connections: 1000
 
 stages:
