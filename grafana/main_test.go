@@ -6,6 +6,7 @@ import (
 	"image"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -118,6 +119,22 @@ func TestEverythingUsesTheProvisionedDataSource(t *testing.T) {
 		for _, uid := range used {
 			if uid != want.UID {
 				t.Errorf("data source %q is not provisioned", uid)
+			}
+		}
+	})
+}
+
+// Grafana keeps $__rate_interval to at least four scrapes, at any zoom. A fixed window can hold too few for a rate.
+func TestEveryWindowSpansSeveralScrapes(t *testing.T) {
+	window := regexp.MustCompile(`\[\d+[a-z]+\]|\[\$\w+\]`)
+	eachBoard(t, func(t *testing.T, w written) {
+		for _, p := range w.Panels {
+			for _, target := range p.Targets {
+				for _, got := range window.FindAllString(target.Expr, -1) {
+					if got != "[$__rate_interval]" && got != "[$__range]" {
+						t.Errorf("%q has the window %s", p.Title, got)
+					}
+				}
 			}
 		}
 	})

@@ -248,6 +248,32 @@ func TestTheGeneratorOwnsUpToBeingTheLimit(t *testing.T) {
 	}
 }
 
+func TestJourneysThatCouldNotBeSentAreReportedAsFailed(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s, err := Parse("test", []byte("timeout: 1m\ntraffic: {crowd: {load: 100/s, mix: search}}\nstages: [{hold: 200ms}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	shop := newFake(t).shop
+	r, err := newRun(shop, s, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.hangUp()
+	if err := r.prepare(ctx, shop); err != nil {
+		t.Fatal(err)
+	}
+	r.metrics.inFlight.Store(maxInFlight) // as if the shop were holding that many
+	if err := r.perform(ctx); err != nil {
+		t.Fatal(err)
+	}
+	result := r.result(nil, false)
+	if g, search := result.Generator, result.Steps[0]; g.KeptUp || g.Dropped != 20 || search.Sent != 20 || search.Outcomes["failed"].Count != 20 {
+		t.Errorf("got %+v and %+v, want all 20 dropped and failed", g, search)
+	}
+}
+
 func TestRampsOfferWhatTheirAreaSays(t *testing.T) {
 	for _, c := range []struct{ from, to, want float64 }{{0, 100, 500}, {100, 0, 500}, {40, 40, 400}, {0, 0, 0}} {
 		s := &shift{stage: new(measure.Recording).Open("ramp", 10*time.Second, time.Second), from: c.from, to: c.to}

@@ -11,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/fault"
 	"github.com/watertight-shop/watertight/internal/pause"
@@ -145,6 +148,27 @@ func TestStartsBeforeTheBrokerAndFailsFastUntilItComes(t *testing.T) {
 	if n, err := b.Depth(t.Context(), notes.Stream); n != 1 {
 		t.Errorf("the stream holds %d messages (%v); the refused one must not go out later", n, err)
 	}
+}
+
+func TestAnOutageShowsInTheMetricsUntilItEnds(t *testing.T) {
+	k, registry := newBroker(t), prometheus.NewRegistry()
+	b, err := Connect(Config{URL: k.URL(), Metrics: registry})
+	must(t, err)
+	defer b.Close()
+	expect := func(value string) {
+		t.Helper()
+		want := `# HELP watertight_bus_connected 1 while the broker is reachable.
+# TYPE watertight_bus_connected gauge
+watertight_bus_connected ` + value + "\n"
+		eventually(t, "the gauge is "+value, func() bool {
+			return testutil.GatherAndCompare(registry, strings.NewReader(want), "watertight_bus_connected") == nil
+		})
+	}
+	expect("1")
+	k.Close()
+	expect("0")
+	k.start()
+	expect("1")
 }
 
 func TestAStreamFromANewerVersionIsRefused(t *testing.T) {

@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"context"
 	"math"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -83,4 +84,31 @@ func TestWithoutRedisAReplicaKeepsToItsShareUntilItReturns(t *testing.T) {
 	want(t, "alone", admitted(l, "k", 20), 5)
 	allow("+eval")
 	testkit.Eventually(t, "the replica rejoins", func() bool { l.Take("probe", 1); return !l.cluster.Alone() })
+}
+
+func TestABucketsTimeNeverGoesBack(t *testing.T) {
+	address, rule := testkit.Redis(t), Rule{Rate: Rate{10, 24 * time.Hour}}
+	a, b := replica(t, address, rule), replica(t, address, rule)
+	client, bucket := a.cluster.client, report{limiter: a, keys: []string{"k"}}.redisKeys()[0]
+	admitted(a, "k", 6)
+	want(t, "exchanged", a.cluster.exchange(t.Context()), true)
+
+	// As if Redis's clock had since been put back by a day, which would refill the whole bucket a second time.
+	stamp := float64(time.Now().Add(24 * time.Hour).UnixMicro())
+	want(t, "stamping", client.HSet(t.Context(), bucket, "stamp", stamp).Err(), nil)
+	admitted(b, "k", 1)
+	want(t, "exchanged", b.cluster.exchange(t.Context()), true)
+	got, err := client.HGet(t.Context(), bucket, "stamp").Float64()
+	want(t, "reading the stamp", err, nil)
+	want(t, "the stamp", got, stamp)
+	want(t, "what is left", admitted(b, "k", 9), 3)
+}
+
+func TestAFloodOfKeysKeepsAnExchangeBoundedAndTheRestToTheirShare(t *testing.T) {
+	l := replica(t, testkit.Redis(t), Rule{Rate: Rate{10, 24 * time.Hour}})
+	for i := range 2 * maxUnsent {
+		l.Take(strconv.Itoa(i), 1)
+	}
+	want(t, "a key that found no room", admitted(l, "late", 20), 5)
+	want(t, "keys in the exchange", len(l.report().keys), maxUnsent)
 }

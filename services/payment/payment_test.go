@@ -1,6 +1,7 @@
 package payment
 
 import (
+	"context"
 	"errors"
 	"math"
 	"sync"
@@ -8,7 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/host/hosttest"
 	"github.com/watertight-shop/watertight/internal/testkit"
 )
 
@@ -155,6 +159,59 @@ func TestStuckPaymentsDoNotHideNewerOnes(t *testing.T) {
 	r.Clear("channel.c42")
 	r.audit()
 	equal(t, "orders charged", len(r.ledger()), pollBatch+11)
+}
+
+func TestPaymentsThatNeverResolveHideNoneOnTheirOwnChannelAndExpire(t *testing.T) {
+	t.Parallel()
+	shop, newer := hosttest.New(t), request("new", "c42")
+	answer := func(endpoint api.Endpoint[api.PaymentRequest, api.ChargeStatus], toNewer, toStuck api.ChargeStatus) {
+		hosttest.Fake(shop, endpoint, func(_ context.Context, req api.PaymentRequest) (api.ChargeStatus, error) {
+			if req == newer {
+				return toNewer, nil
+			}
+			return toStuck, nil
+		})
+	}
+	answer(api.Charge, api.ChargeProcessing, api.ChargeProcessing)
+	answer(api.QueryCharge, api.ChargeApproved, api.ChargeProcessing) // so that only a poll can find it paid
+	answer(api.VoidCharge, api.ChargeVoided, api.ChargeVoided)
+	r := &rig{Shop: shop, t: t, pay: hosttest.Bind(shop, api.Pay), list: hosttest.Bind(shop, api.ListPayments)}
+	payment := r.replica("")
+	var calls sync.WaitGroup
+	for i := range pollBatch + 10 {
+		calls.Go(func() { insist(r, r.pay, request(i, "c42")) })
+	}
+	calls.Wait()
+
+	insist(r, r.pay, newer)
+	r.await(newer, api.PaymentPaid)
+	r.await(request(0, "c42"), api.PaymentPending)
+	payment.set(t, "due = 0, expires_at = 0")
+	r.awaitAll()
+	for _, p := range r.payments() {
+		equal(t, string(p.Order)+" is voided", p.State == api.PaymentVoided, p.PaymentRequest != newer)
+	}
+}
+
+func TestPaymentThatBothLanesConfirmIsSettledOnce(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, r *rig) {
+		fast, slow, req := r.replica("fast"), r.replica("slow"), request("a", api.DefaultChannel)
+		// Each holds the row as pending, as when a channel changes lanes and a lease runs out during a call.
+		opened, err := fast.store.open(t.Context(), newPayment(t.Context(), req, api.PaymentPending), time.Hour)
+		equal(t, "error", err, nil)
+		var turns sync.WaitGroup
+		for _, lane := range []replica{fast, slow} {
+			turns.Go(func() {
+				record, err := lane.turn(t.Context(), opened.payment, nil)
+				equal(t, "error", err, nil)
+				equal(t, "state", record.State, api.PaymentPaid)
+			})
+		}
+		turns.Wait()
+		equal(t, "times settled", testutil.ToFloat64(fast.settled[api.PaymentPaid])+testutil.ToFloat64(slow.settled[api.PaymentPaid]), 1)
+		r.awaitAnnouncement(req, api.PaymentPaid)
+		r.audit()
+	})
 }
 
 func TestOutcomeGoesEitherInTheReplyOrInAnEvent(t *testing.T) {
