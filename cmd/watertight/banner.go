@@ -17,11 +17,3 @@ func printBanner(out io.Writer, run local.Run, command string) {
 	}
 	fmt.Fprintln(out)
 }
-
-// signInLink opens the console as the operator.
-func signInLink(run local.Run) string {
-	if run.Token == "" {
-		return run.Console
-	}
-	return run.Console + "/sign-in?token=" + run.Token
-}

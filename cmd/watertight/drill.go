@@ -125,7 +125,7 @@ func (f *drillFlags) perform(ctx context.Context, drills []*drill.Drill, out, lo
 func (f *drillFlags) publish(reports []*drill.Report, out, log io.Writer) (err error) {
 	switch {
 	case f.json:
-		err = writeResult(out, reports)
+		err = writeJSON(out, reports)
 	case len(reports) > 1:
 		for _, r := range reports {
 			fmt.Fprintf(out, "%-15s %s\n", r.Name, r.Verdict())

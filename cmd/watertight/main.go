@@ -79,3 +79,10 @@ func version() string {
 	info, _ := debug.ReadBuildInfo()
 	return info.Main.Version + " " + info.GoVersion
 }
+
+// group makes a command that only holds others. Left to itself, cobra would answer a mistyped one with help and success.
+func group(cmd *cobra.Command) *cobra.Command {
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	return cmd
+}

@@ -2,9 +2,9 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"runtime"
 	"strconv"
@@ -58,14 +58,13 @@ func sizeCommand() *cobra.Command {
 		}
 		switch {
 		case err != nil:
+			return err
 		case s.Size == math.MaxInt32:
-			err = fmt.Errorf("%s is too large to be a size", s.Arithmetic)
-		case asJSON:
-			err = json.NewEncoder(cmd.OutOrStdout()).Encode(s)
-		default:
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s, rounded up\n%s\nsize: %d\n", s.Formula, s.Arithmetic, s.Size)
+			return fmt.Errorf("%s is too large to be a size", s.Arithmetic)
 		}
-		return err
+		return show(cmd, asJSON, s, func(out io.Writer, s sizing) {
+			fmt.Fprintf(out, "%s, rounded up\n%s\nsize: %d\n", s.Formula, s.Arithmetic, s.Size)
+		})
 	}
 	return cmd
 }

@@ -21,7 +21,7 @@ func TestSizeShowsItsArithmetic(t *testing.T) {
 		"--cores 2 --utilisation 80% --ratio 0":   "2 x 0.8 x (1 + 0) = 1.6\nsize: 2\n",
 		"--rate 100 --latency 70ms":               "100/s x 0.07s x 1 = 7\nsize: 7\n",
 		"--rate 200 --latency 100ms --headroom 2": "size: 40\n",
-		"--rate 200 --latency 100ms --json":       `{"size":20,`,
+		"--rate 200 --latency 100ms --json":       `"size": 20,`,
 	} {
 		if got, err := runSize(args); err != nil || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q and error %v, want %q", args, got, err, want)

@@ -60,14 +60,18 @@ func (t *target) find() (local.Run, error) {
 	return local.Run{Shop: strings.TrimSuffix(shop, "/"), Console: strings.TrimSuffix(console, "/"), Token: token}, nil
 }
 
-// operator returns a client for the shop's operator API.
-func (t *target) operator() (*operator.Client, error) {
-	run, err := t.find()
-	if err != nil {
-		return nil, err
+var errNoToken = errors.New("--url needs the operator token: give --token-file or --token")
+
+// withOperator makes a command's RunE from a function that needs the shop's operator API.
+func (t *target) withOperator(run func(*cobra.Command, *operator.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		shop, err := t.find()
+		if err != nil {
+			return err
+		}
+		if shop.Token == "" {
+			return errNoToken
+		}
+		return run(cmd, operator.New(shop.Console, shop.Token), args)
 	}
-	if run.Token == "" {
-		return nil, errors.New("--url needs the operator token: give --token-file or --token")
-	}
-	return operator.New(run.Console, run.Token), nil
 }
