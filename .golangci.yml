@@ -92,6 +92,7 @@ linters:
           files: ["**/loadtest/**"]
           allow:
             - github.com/watertight-shop/watertight/internal/api
+            - github.com/watertight-shop/watertight/internal/pause
             - github.com/watertight-shop/watertight/internal/yamlfile
             - github.com/watertight-shop/watertight/loadtest
           deny:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -68,7 +69,7 @@ func (r *run) audit(ctx context.Context) *Audit {
 func (r *run) settle(ctx context.Context, a *Audit) (err error) {
 	for giveUp := time.Now().Add(settleTime); ; {
 		a.Audit, err = r.operator.Audit(ctx)
-		if err == nil && a.Unsettled == 0 || api.Is(err, api.Unauthorized) || time.Now().After(giveUp) || !sleep(ctx, 300*time.Millisecond) {
+		if err == nil && a.Unsettled == 0 || api.Is(err, api.Unauthorized) || time.Now().After(giveUp) || !pause.For(ctx, 300*time.Millisecond) {
 			return err
 		}
 	}

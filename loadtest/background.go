@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -32,7 +33,7 @@ func Background(ctx context.Context, shopURL, consoleURL, token string, registry
 	}
 	defer registry.Unregister(r.metrics)
 
-	for pause := time.Duration(0); sleep(ctx, pause); pause = time.Second {
+	for rest := time.Duration(0); pause.For(ctx, rest); rest = time.Second {
 		if r.products, err = countProducts(ctx, r.groups[0].client); err == nil {
 			break
 		}
@@ -51,7 +52,7 @@ func Background(ctx context.Context, shopURL, consoleURL, token string, registry
 // wander offers the group's load in rounds. Each has new customers, whose tokens would otherwise
 // expire, and a single slice, which is all the memory that it takes.
 func (g *visitors) wander(ctx context.Context, round time.Duration) {
-	for pause := time.Duration(0); sleep(ctx, pause); pause = time.Second {
+	for rest := time.Duration(0); pause.For(ctx, rest); rest = time.Second {
 		if g.prepare(ctx) != nil {
 			continue // The shop is starting, or broken on purpose.
 		}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 // A client sends requests over a bounded number of connections. It is built on fasthttp, because the
@@ -111,13 +113,13 @@ func isTimeout(err error) bool {
 
 // fetch is for the work around a run. It returns the first reply that is not a refusal or a failure.
 func (c *client) fetch(ctx context.Context, r request) (status int, body string, err error) {
-	const attempts, pause = 40, 250 * time.Millisecond
+	const attempts, wait = 40, 250 * time.Millisecond
 	for range attempts {
 		err = c.do(ctx, r, func(s int, b []byte) { status, body = s, string(b) })
 		if err == nil && status != fasthttp.StatusTooManyRequests && status < fasthttp.StatusInternalServerError {
 			return status, body, nil
 		}
-		if !sleep(ctx, pause) {
+		if !pause.For(ctx, wait) {
 			return 0, "", ctx.Err()
 		}
 	}
@@ -128,16 +130,3 @@ func (c *client) fetch(ctx context.Context, r request) (status int, body string,
 }
 
 func unexpected(status int, body string) error { return fmt.Errorf("status %d: %.200q", status, body) }
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d <= 0 {
-		return ctx.Err() == nil
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

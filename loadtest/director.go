@@ -12,6 +12,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/api/operator"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/yamlfile"
 )
 
@@ -275,7 +276,7 @@ func persist(ctx context.Context, do func(context.Context) error) error {
 	defer cancel()
 	for {
 		err := do(ctx)
-		if refusal, ok := errors.AsType[*api.Error](err); err == nil || ok && refusal.Kind < api.Internal || !sleep(ctx, 200*time.Millisecond) {
+		if refusal, ok := errors.AsType[*api.Error](err); err == nil || ok && refusal.Kind < api.Internal || !pause.For(ctx, 200*time.Millisecond) {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -146,7 +147,7 @@ func (v *visit) buy(ctx context.Context) {
 			return has(string(p.id))(body)
 		})
 		if !answered {
-			sleep(ctx, retryAfter)
+			pause.For(ctx, retryAfter)
 		}
 		switch state {
 		case api.OrderPaid, api.OrderShipped, api.OrderDeclined: // A decline is the channel's correct answer.

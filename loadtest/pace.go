@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -52,7 +53,7 @@ func (g *visitors) arrive(ctx, offering context.Context, s *shift) {
 		if !ok {
 			return
 		}
-		if wait := due - r.now(); wait > 0 && !sleep(offering, wait) && due > r.now() || s.over(due) {
+		if wait := due - r.now(); wait > 0 && !pause.For(offering, wait) && due > r.now() || s.over(due) {
 			return
 		}
 		v := &visit{visitors: g, slice: s.stage.SliceAt(due), due: r.began.Add(due)}
@@ -68,12 +69,12 @@ func (g *visitors) arrive(ctx, offering context.Context, s *shift) {
 // loop is virtual user number i, who starts a journey only when the last has ended.
 func (g *visitors) loop(ctx, offering context.Context, i int) {
 	const idle = 50 * time.Millisecond
-	for pause := time.Duration(0); sleep(offering, pause); {
+	for rest := time.Duration(0); pause.For(offering, rest); {
 		s, now := g.shift.Load(), g.run.now()
-		if pause = idle; s != nil && float64(i) < math.Round(s.level(now)) {
+		if rest = idle; s != nil && float64(i) < math.Round(s.level(now)) {
 			g.run.metrics.inFlight.Add(1)
 			(&visit{visitors: g, slice: s.stage.SliceAt(now), due: time.Now()}).take(ctx)
-			pause = g.Pause
+			rest = g.Pause
 		}
 	}
 }

@@ -23,7 +23,6 @@ const (
 	maxRate     = 1_000_000
 	maxUsers    = 10_000
 	maxMultiple = 100
-	maxStock    = 1_000_000_000
 	maxStage    = 24 * time.Hour
 	maxFault    = time.Hour // the operator API's limit
 )
@@ -73,7 +72,7 @@ func Read(name string, top yamlfile.Value, further yamlfile.Fields) (*Scenario, 
 		}
 	}
 	if s.Deadline > s.Timeout {
-		return nil, errorAt(top, "deadline", "%v is longer than the timeout of %v, after which nobody waits", s.Deadline, s.Timeout)
+		return nil, top.ErrorAt("deadline", "%v is longer than the timeout of %v, after which nobody waits", s.Deadline, s.Timeout)
 	}
 	return s, nil
 }
@@ -87,7 +86,7 @@ func (s *Setup) readStock(v yamlfile.Value) error {
 	return v.Map(func(key, value yamlfile.Value) error {
 		var id api.ProductID
 		var units int
-		err := cmp.Or(yamlfile.Scalar(&id, "a product id, from 10001", parseProduct)(key), yamlfile.Int(&units, 0, maxStock)(value))
+		err := cmp.Or(yamlfile.Scalar(&id, "a product id, from 10001", parseProduct)(key), yamlfile.Int(&units, 0, api.MaxStock)(value))
 		s.Stock[id] = int64(units)
 		return err
 	})
@@ -134,7 +133,7 @@ func (s *Scenario) checkUntil(v yamlfile.Value) error {
 	return v.List(func(item yamlfile.Value) error {
 		i++
 		if stage := s.Stages[i]; stage.Until != "" && s.Moments[stage.Until].Stage != stage.Name {
-			return errorAt(item, "until", `expected one of the moments that have "in: %s", found %q`, stage.Name, stage.Until)
+			return item.ErrorAt("until", `expected one of the moments that have "in: %s", found %q`, stage.Name, stage.Until)
 		}
 		return nil
 	})
@@ -219,10 +218,4 @@ func BoolInto(into *bool) yamlfile.Decoder {
 func parseProduct(text string) (api.ProductID, bool) {
 	id, err := strconv.ParseInt(text, 10, 32)
 	return api.ProductID(id), err == nil && api.ProductID(id) >= api.FirstProduct
-}
-
-// errorAt blames one key of a mapping.
-func errorAt(v yamlfile.Value, key, format string, args ...any) error {
-	field, _ := v.Field(key)
-	return field.Errorf(format, args...)
 }

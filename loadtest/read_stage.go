@@ -18,7 +18,7 @@ func (s *Scenario) readStages(v yamlfile.Value) error {
 		}
 		stage, err := s.readStage(item)
 		if err == nil && slices.ContainsFunc(s.Stages, func(other Stage) bool { return other.Name == stage.Name }) {
-			return errorAt(item, "name", "another stage is already called %s", stage.Name)
+			return item.ErrorAt("name", "another stage is already called %s", stage.Name)
 		}
 		s.Stages = append(s.Stages, stage)
 		return err
@@ -39,7 +39,7 @@ func (s *Scenario) readStage(v yamlfile.Value) (Stage, error) {
 		"random":   stage.readRandom,
 		"rules":    RulesInto(&stage.Rules),
 		"canary":   yamlfile.Float(&stage.Canary, 0.01, 0.5),
-		"campaign": yamlfile.Int(&stage.Campaign, 1, 1_000_000),
+		"campaign": yamlfile.Int(&stage.Campaign, 1, api.MaxRecipients),
 	}
 	for _, shape := range []Shape{Hold, Ramp, Spike} {
 		fields[string(shape)] = func(v yamlfile.Value) error {
@@ -61,9 +61,9 @@ func (s *Stage) check(v yamlfile.Value) error {
 	case s.Shape == "":
 		return v.Errorf("expected the stage's length under hold, ramp or spike, such as hold: 30s")
 	case s.Shape != Hold && len(s.Load) == 0:
-		return errorAt(v, "load", "missing; a %s needs a load to go to", s.Shape)
+		return v.ErrorAt("load", "missing; a %s needs a load to go to", s.Shape)
 	case s.Canary > 0 && s.Rules == nil:
-		return errorAt(v, "canary", "a canary needs rules to try")
+		return v.ErrorAt("canary", "a canary needs rules to try")
 	}
 	for _, f := range slices.Concat(s.Faults, s.RandomFaults) {
 		if f.After >= s.Length {
@@ -108,10 +108,6 @@ func (s *Stage) readRandom(v yamlfile.Value) error {
 	}, "every", "faults")
 }
 
-var faultKinds = []api.FaultKind{
-	api.FaultDown, api.FaultHang, api.FaultSlow, api.FaultError, api.FaultLostReply, api.FaultCPU, api.FaultKill, api.FaultOff,
-}
-
 // faultsInto reads faults. One that names several targets becomes a fault for each.
 func faultsInto(into *[]Fault) yamlfile.Decoder {
 	return oneOrMore(func(v yamlfile.Value) error {
@@ -119,7 +115,7 @@ func faultsInto(into *[]Fault) yamlfile.Decoder {
 		var targets []string
 		err := v.Fields(yamlfile.Fields{
 			"target": NamesInto(&targets),
-			"kind":   yamlfile.OneOf(&f.Kind, faultKinds...),
+			"kind":   yamlfile.OneOf(&f.Kind, api.FaultKinds...),
 			"delay":  yamlfile.Duration((*time.Duration)(&f.Delay), time.Microsecond, time.Minute),
 			"rate":   yamlfile.Float(&f.Rate, 0.0001, 1),
 			"after":  yamlfile.Duration(&f.After, 0, maxStage),
@@ -136,13 +132,13 @@ func faultsInto(into *[]Fault) yamlfile.Decoder {
 }
 
 func (f Fault) check(v yamlfile.Value) error {
-	switch delays := f.Kind == api.FaultSlow || f.Kind == api.FaultCPU; {
+	switch delays := f.Kind.NeedsDelay(); {
 	case delays && f.Delay == 0:
-		return errorAt(v, "delay", "missing; a %s fault needs one, such as 200ms", f.Kind)
+		return v.ErrorAt("delay", "missing; a %s fault needs one, such as 200ms", f.Kind)
 	case !delays && f.Delay > 0:
-		return errorAt(v, "delay", "only slow and cpu faults have a delay")
-	case f.Rate > 0 && f.Kind != api.FaultError && f.Kind != api.FaultLostReply:
-		return errorAt(v, "rate", "only error and lost-reply faults have a rate")
+		return v.ErrorAt("delay", "only slow and cpu faults have a delay")
+	case f.Rate > 0 && !f.Kind.TakesRate():
+		return v.ErrorAt("rate", "only error and lost-reply faults have a rate")
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func (g *Group) read(v yamlfile.Value) error {
 		return err
 	}
 	if g.Pause > 0 && g.Load.Unit != Users {
-		return errorAt(v, "pause", "only virtual users pause, and this group has a rate")
+		return v.ErrorAt("pause", "only virtual users pause, and this group has a rate")
 	}
 	if expect, ok := v.Field("expect"); ok {
 		return g.readExpect(expect)

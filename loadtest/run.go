@@ -15,6 +15,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/api/operator"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -246,7 +247,7 @@ func (r *run) attend(ctx context.Context, spec Stage, end *atomic.Int64) error {
 		}
 		r.metrics.offered.Store(math.Float64bits(r.offered(now)))
 		r.report(stage, now)
-		sleep(ctx, min(beat, stage.To-r.now()))
+		pause.For(ctx, min(beat, stage.To-r.now()))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -77,7 +78,7 @@ func (v *visit) attempt(ctx context.Context, s step, r request, check check) (ou
 func (v *visit) await(ctx context.Context, s step, since time.Time, poll func() (outcome measure.Outcome, done bool)) bool {
 	series := s.of(v.Name)
 	v.slice.Begin(series)
-	for sleep(ctx, min(max(time.Since(since)/10, 5*time.Millisecond), time.Second)) {
+	for pause.For(ctx, min(max(time.Since(since)/10, 5*time.Millisecond), time.Second)) {
 		v.due = time.Now()
 		outcome, done := poll()
 		waited := time.Since(since)

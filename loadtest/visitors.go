@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/watertight-shop/watertight/internal/api"
+	"github.com/watertight-shop/watertight/internal/pause"
 )
 
 // visitors is a Group during a run.
@@ -131,7 +132,7 @@ func (g *visitors) newParcel(ctx context.Context) (parcel, error) {
 	order := g.newOrder(api.DefaultChannel)
 	id, err := g.create(ctx, order, "id")
 	p := parcel{purchase: purchase{api.OrderID(id), order.token}}
-	for giveUp := time.Now().Add(settleTime); err == nil && time.Now().Before(giveUp) && sleep(ctx, 250*time.Millisecond); {
+	for giveUp := time.Now().Add(settleTime); err == nil && time.Now().Before(giveUp) && pause.For(ctx, 250*time.Millisecond); {
 		var body string
 		_, body, err = g.client.fetch(ctx, p.request(http.MethodGet, "/tracking", ""))
 		if p.events = trackingEvents([]byte(body)); len(p.events) > 0 {

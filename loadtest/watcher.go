@@ -12,6 +12,7 @@ import (
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/api/operator"
+	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/loadtest/measure"
 )
 
@@ -52,7 +53,7 @@ func (w *watcher) begin(ctx context.Context, s *Scenario) error {
 }
 
 func (w *watcher) watch(ctx context.Context, began time.Time, every time.Duration) {
-	for len(w.wanted) > 0 && sleep(ctx, every-time.Since(began)%every) {
+	for len(w.wanted) > 0 && pause.For(ctx, every-time.Since(began)%every) {
 		w.sample(ctx, began)
 	}
 }

@@ -168,3 +168,14 @@ func TestWrongUsageNamesItsCause(t *testing.T) {
 		t.Error("a refused command left a data folder")
 	}
 }
+
+// Monitoring polls api.Services, so a service that is left out there would run unwatched.
+func TestEveryServiceIsListedInTheAPI(t *testing.T) {
+	var names []api.Service
+	for _, service := range services {
+		names = append(names, service.Name)
+	}
+	if slices.Sort(names); !slices.Equal(names, slices.Sorted(slices.Values(api.Services))) {
+		t.Errorf("the shop runs %v, and api.Services lists %v", names, api.Services)
+	}
+}

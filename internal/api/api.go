@@ -1,5 +1,5 @@
 // Package api is the contract between the services: their names, endpoints, events and wire types.
-// It has one file per service and no behaviour beyond validation.
+// It has a file for each service, and no behaviour beyond validation.
 package api
 
 import "strings"
@@ -22,6 +22,11 @@ const (
 	Monitoring     Service = "monitoring"
 	Partners       Service = "partners"
 )
+
+// Services lists every service.
+var Services = []Service{
+	Gateway, Catalog, Search, Recommendation, Ads, Inventory, Order, Payment, Shipping, Notification, Monitoring, Partners,
+}
 
 // Endpoint is a typed call that one service answers and others make.
 type Endpoint[Req, Resp any] struct {

@@ -1,9 +1,10 @@
 package api
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // ProductID identifies a product.
@@ -64,6 +65,14 @@ type ProductsRequest struct {
 	Descriptions bool `json:"descriptions,omitempty"`
 }
 
+// Validate bounds the page, and refuses an unknown category.
+func (r ProductsRequest) Validate() error {
+	if r.Category != "" && !slices.Contains(Categories, r.Category) {
+		return Errorf(Invalid, "category must be one of %s", strings.Join(Categories, ", "))
+	}
+	return r.PageRequest.Validate()
+}
+
 // NewReview adds a review. A second one with the same ID is ignored.
 type NewReview struct {
 	ID      string    `json:"id"`
@@ -77,10 +86,7 @@ func (r NewReview) Validate() error {
 	if r.Rating < 1 || r.Rating > 5 {
 		return Errorf(Invalid, "rating must be 1 to 5, not %d", r.Rating)
 	}
-	if err := catalogText("a review's id", r.ID, 1, maxReviewID); err != nil {
-		return err
-	}
-	return catalogText("text", r.Text, 0, MaxReview)
+	return cmp.Or(checkLine("a review's id", r.ID, maxReviewID), CheckText("text", r.Text, MaxReview))
 }
 
 // ProductUpdate changes a product. A nil field stays as it is.
@@ -101,17 +107,7 @@ func (u ProductUpdate) Validate() error {
 	if strings.TrimSpace(*u.Name) == "" {
 		return Errorf(Invalid, "name must not be blank")
 	}
-	return catalogText("name", *u.Name, 1, MaxProductName)
-}
-
-func catalogText(field, text string, least, most int) error {
-	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return Errorf(Invalid, "%s must be UTF-8 without NUL characters", field)
-	}
-	if n := utf8.RuneCountInString(text); n < least || n > most {
-		return Errorf(Invalid, "%s must have %d to %d characters, not %d", field, least, most, n)
-	}
-	return nil
+	return CheckText("name", *u.Name, MaxProductName)
 }
 
 // HotProduct is an entry in the list of most viewed products.

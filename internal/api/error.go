@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -58,11 +59,14 @@ func (e *Error) GetHeaders() http.Header {
 		return http.Header{"Www-Authenticate": {"Bearer"}}
 	}
 	if e.Kind == Busy || e.Kind == Unavailable {
-		// Rounded up, so that a client who waits this long is not refused again.
-		seconds := max(1, (e.RetryAfter+time.Second-1)/time.Second)
-		return http.Header{"Retry-After": {fmt.Sprint(int64(seconds))}}
+		return http.Header{"Retry-After": {RetrySeconds(e.RetryAfter)}}
 	}
 	return nil
+}
+
+// RetrySeconds is a wait as Retry-After gives it: rounded up, so that a client who waits this long is not refused again.
+func RetrySeconds(wait time.Duration) string {
+	return strconv.FormatInt(int64(max(1, (wait+time.Second-1)/time.Second)), 10)
 }
 
 // Is reports whether err is, or wraps, an Error of the given kind.

@@ -28,6 +28,15 @@ const (
 	FaultOff FaultKind = "off"
 )
 
+// FaultKinds lists every kind.
+var FaultKinds = []FaultKind{FaultDown, FaultHang, FaultSlow, FaultError, FaultLostReply, FaultCPU, FaultKill, FaultOff}
+
+// NeedsDelay reports whether a fault of this kind has a Delay.
+func (k FaultKind) NeedsDelay() bool { return k == FaultSlow || k == FaultCPU }
+
+// TakesRate reports whether a fault of this kind may have a Rate.
+func (k FaultKind) TakesRate() bool { return k == FaultError || k == FaultLostReply }
+
 // Fault is an injected fault. It ends by itself.
 type Fault struct {
 	Target string        `json:"target"`

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 )
 
 // OrderID is lower-case hex, so that Go, SQLite and PostgreSQL sort it alike.
@@ -237,14 +235,4 @@ var addressSpaces = strings.NewReplacer("\r", " ", "\n", " ", "\t", " ")
 // checkAddress is checkLine for a text that may run over several lines.
 func checkAddress(address string) error {
 	return checkLine("address", addressSpaces.Replace(address), MaxAddress)
-}
-
-func checkLine(name, text string, limit int) error {
-	if strings.TrimSpace(text) == "" || utf8.RuneCountInString(text) > limit {
-		return Errorf(Invalid, "%s must be 1 to %d characters long, and not blank", name, limit)
-	}
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return Errorf(Invalid, "%s must be UTF-8 text without control characters", name)
-	}
-	return nil
 }

@@ -3,20 +3,11 @@ package api
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 )
 
 // MaxReference is the longest order id or tracking number that a partner takes, in bytes.
 const MaxReference = 64
-
-// checkField refuses text that a partner could not store. Bad UTF-8 does not survive JSON, but NUL does.
-func checkField(name, text string, maxBytes int) error {
-	if text == "" || len(text) > maxBytes || strings.ContainsRune(text, 0) {
-		return Errorf(Invalid, "%s must be 1 to %d bytes long, without NUL", name, maxBytes)
-	}
-	return nil
-}
 
 // Names returns partners' names as plain strings.
 func Names[T Channel | Carrier | Aggregator](partners []T) []string {

@@ -28,7 +28,7 @@ func consume(t *testing.T, b *Bus, c Consumer[note], handle func(context.Context
 	})
 }
 
-func awaitParked(t *testing.T, b *Bus, n int) (page []Parked) {
+func awaitParked(t *testing.T, b *Bus, n int) (page []api.ParkedMessage) {
 	t.Helper()
 	eventually(t, "messages are parked", func() bool {
 		page, _, _ = b.Parked(t.Context(), 0, 100)
@@ -194,7 +194,7 @@ func TestUnparkReachesOnlyTheConsumerThatFailed(t *testing.T) {
 	if got := ids.await(t, 1); got[0] != "a0" {
 		t.Errorf("came back as %q, want its old id", got[0])
 	}
-	if err := b.Unpark(t.Context(), parked.Seq); !errors.Is(err, ErrNotParked) {
+	if err := b.Unpark(t.Context(), parked.Seq); !api.Is(err, api.NotFound) {
 		t.Errorf("a second Unpark: %v", err)
 	}
 	publish(t, b, notes, note{"a", 1})

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/pause"
 	"github.com/watertight-shop/watertight/internal/trace"
 )
-
-// ErrNotParked means that no parked message has the given number.
-var ErrNotParked = errors.New("no such parked message")
 
 const (
 	originalIDHeader = "Original-Id"
@@ -24,17 +21,6 @@ const (
 	subjectHeader    = "Parked-Subject"
 	errorHeader      = "Parked-Error"
 )
-
-// Parked describes a message that a consumer gave up on. It leaves out the
-// content, which may hold a phone number or a sign-in code.
-type Parked struct {
-	Seq      uint64    `json:"seq"`
-	Consumer string    `json:"consumer"`
-	Subject  string    `json:"subject"`
-	ID       string    `json:"id"`
-	Error    string    `json:"error"`
-	At       time.Time `json:"at"`
-}
 
 // retrySubject reaches one consumer alone. A retry on the topic itself would
 // replay an old event to readers that have moved on.
@@ -66,12 +52,12 @@ func (r *consumer[T]) park(ctx context.Context, d delivery, cause error) bool {
 
 // Parked lists up to limit parked messages, oldest first, from those numbered
 // above after. It also says how many are parked in all.
-func (b *Bus) Parked(ctx context.Context, after uint64, limit int) (page []Parked, total uint64, err error) {
+func (b *Bus) Parked(ctx context.Context, after uint64, limit int) (page []api.ParkedMessage, total uint64, err error) {
 	stream, err := b.stream(ctx, parkedStream)
 	if err != nil {
 		return nil, 0, err
 	}
-	page = []Parked{}
+	page = []api.ParkedMessage{}
 	for len(page) < limit {
 		msg, err := stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(parkedStream+".>"))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -80,7 +66,7 @@ func (b *Bus) Parked(ctx context.Context, after uint64, limit int) (page []Parke
 		if err != nil {
 			return nil, 0, fmt.Errorf("list parked messages: %w", err)
 		}
-		page = append(page, Parked{
+		page = append(page, api.ParkedMessage{
 			Seq:      msg.Sequence,
 			Consumer: msg.Header.Get(consumerHeader),
 			Subject:  msg.Header.Get(subjectHeader),
@@ -102,7 +88,7 @@ func (b *Bus) Unpark(ctx context.Context, seq uint64) error {
 	}
 	parked, err := stream.GetMsg(ctx, seq)
 	if seq == 0 || errors.Is(err, jetstream.ErrMsgNotFound) {
-		return ErrNotParked
+		return api.Errorf(api.NotFound, "no parked message has the number %d", seq)
 	}
 	if err != nil {
 		return fmt.Errorf("read parked message %d: %w", seq, err)

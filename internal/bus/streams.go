@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/watertight-shop/watertight/internal/api"
 )
 
 // The key-value buckets.
@@ -34,7 +36,7 @@ var streams = []jetstream.StreamConfig{
 	{
 		// A log with many readers. When it is full the oldest events go, so that
 		// one dead reader cannot stop every writer.
-		Name: "events", MaxAge: Retention, MaxBytes: 512 * mebibyte,
+		Name: api.StreamEvents, MaxAge: Retention, MaxBytes: 512 * mebibyte,
 		// The broker holds every id in this window in memory. It only has to
 		// cover a prompt resend: the inbox catches later copies.
 		Duplicates: 30 * time.Second,
@@ -42,11 +44,11 @@ var streams = []jetstream.StreamConfig{
 	{
 		// The SMS streams are work queues. A message goes when it is done, and
 		// a full queue refuses new ones.
-		Name: "sms-express", MaxAge: Retention, MaxBytes: 64 * mebibyte,
+		Name: api.StreamSMSExpress, MaxAge: Retention, MaxBytes: 64 * mebibyte,
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew,
 	},
 	{
-		Name: "sms-bulk", MaxAge: Retention, MaxBytes: 256 * mebibyte,
+		Name: api.StreamSMSBulk, MaxAge: Retention, MaxBytes: 256 * mebibyte,
 		Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew,
 		// A sync per message would keep the disk from orders for the whole of
 		// a campaign. The price: a broker crash may lose the last few adverts.

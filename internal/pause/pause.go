@@ -8,6 +8,9 @@ import (
 
 // For waits for d, and reports false if ctx ends first.
 func For(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil // A select would toss a coin.
+	}
 	select {
 	case <-time.After(d):
 		return true

@@ -70,7 +70,7 @@ func (r *Rules) readLimits(v yamlfile.Value) error {
 		case err != nil:
 			return err
 		case names[l.Name]:
-			return errorAt(item, "name", "another limit is called %q; expected a name of its own", l.Name)
+			return item.ErrorAt("name", "another limit is called %q; expected a name of its own", l.Name)
 		case len(names) == maxLimits:
 			return item.Errorf("expected at most %d limits", maxLimits)
 		}
@@ -149,7 +149,7 @@ func (l *Limit) checkNumbers(v yamlfile.Value) error {
 		return field.Errorf("missing; %s needs this key", algorithm)
 	}
 	if l.Cluster && (algorithm != ratelimit.TokenBucket && algorithm != ratelimit.LeakyBucket || l.Rule.WarmUp > 0) {
-		return errorAt(v, "scope", "expected replica: only a token-bucket with no warm-up, or a leaky-bucket, can be shared")
+		return v.ErrorAt("scope", "expected replica: only a token-bucket with no warm-up, or a leaky-bucket, can be shared")
 	}
 	return nil
 }
@@ -158,12 +158,12 @@ func (l *Limit) checkNumbers(v yamlfile.Value) error {
 func (l *Limit) checkMatches(v yamlfile.Value) error {
 	switch {
 	case l.Operation != OpAll && !l.Operation.Has(l.Key):
-		return errorAt(v, "key", "could never match: %s has no %s; expected this key only on %s",
+		return v.ErrorAt("key", "could never match: %s has no %s; expected this key only on %s",
 			l.Operation, l.Key, yamlfile.Or(keyed[l.Key]))
 	case l.Over == OverCached && l.Operation != OpProduct && l.Operation != OpSearch:
-		return errorAt(v, "over", "expected reject or observe: only product and search have a copy to serve")
+		return v.ErrorAt("over", "expected reject or observe: only product and search have a copy to serve")
 	case l.ByCost && l.Operation != OpSearch:
-		return errorAt(v, "cost", "expected request: only search has a query")
+		return v.ErrorAt("cost", "expected request: only search has a query")
 	}
 	return nil
 }

@@ -83,10 +83,10 @@ func checkOverride(v yamlfile.Value, declared guard.Policy) error {
 	}
 	// Only the code knows whether a call is safe to repeat.
 	if p.Retry.Attempts > 1 && declared.Retry.Attempts <= 1 {
-		return errorAt(v, "retry", "policy.go does not retry this call, so a rule may not: it could be unsafe to repeat")
+		return v.ErrorAt("retry", "policy.go does not retry this call, so a rule may not: it could be unsafe to repeat")
 	}
 	if p.Hedge > 0 && declared.Hedge == 0 {
-		return errorAt(v, "hedge", "policy.go does not hedge this call, so a rule may not: it could be unsafe to repeat")
+		return v.ErrorAt("hedge", "policy.go does not hedge this call, so a rule may not: it could be unsafe to repeat")
 	}
 	if err := p.Validate(); err != nil {
 		return v.Errorf("with the other numbers in policy.go, this makes no sense: %v", err)
@@ -154,9 +154,3 @@ func section(fields yamlfile.Fields) yamlfile.Decoder {
 func count(into *int) yamlfile.Decoder { return yamlfile.Int(into, 0, maxCount) }
 
 func span(into *time.Duration) yamlfile.Decoder { return yamlfile.Duration(into, 0, maxTime) }
-
-// errorAt blames one key of a mapping.
-func errorAt(v yamlfile.Value, key, format string, args ...any) error {
-	field, _ := v.Field(key)
-	return field.Errorf(format, args...)
-}

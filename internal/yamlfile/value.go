@@ -29,6 +29,12 @@ func (v Value) Errorf(format string, args ...any) error {
 	return &Error{Line: v.line, Key: v.key, Problem: fmt.Sprintf(format, args...)}
 }
 
+// ErrorAt returns an Error that blames one key of a mapping, whether or not the key is there.
+func (v Value) ErrorAt(key, format string, args ...any) error {
+	field, _ := v.Field(key)
+	return field.Errorf(format, args...)
+}
+
 // Expected returns an Error that names the expected form and what was found instead.
 func (v Value) Expected(form string) error {
 	found := fmt.Sprintf("%.60q", v.node.Value)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
@@ -67,9 +66,6 @@ func (s *service) listProducts(ctx context.Context, r api.ProductsRequest) (page
 	after, ok := parseKey(r.Cursor)
 	if !ok && r.Cursor != "" {
 		return page, api.Errorf(api.Invalid, "the cursor is not one that a page of products gave")
-	}
-	if r.Category != "" && !slices.Contains(api.Categories, r.Category) {
-		return page, api.Errorf(api.Invalid, "category must be one of %s", strings.Join(api.Categories, ", "))
 	}
 	products, err := db.Read(ctx, s.db, func(tx *db.Tx) ([]api.Product, error) { return selectPage(tx, after, r) })
 	return api.PageOf(products, r.Limit, func(p api.Product) string { return key(p.ID) }), err

@@ -4,7 +4,6 @@ package catalog
 
 import (
 	"context"
-	"embed"
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
@@ -26,9 +25,6 @@ var Service = host.Service{
 	FaultTargets: []string{redis.Name},
 }
 
-//go:embed migrations
-var migrations embed.FS
-
 type service struct {
 	db, pricing *db.DB
 	outbox      *outbox.Outbox
@@ -39,9 +35,7 @@ type service struct {
 
 func start(env *host.Env) (err error) {
 	s := &service{hotTier: env.Protection(hotTier)}
-	s.db = env.DB(host.Database{
-		Schemas: []db.Schema{{Name: "catalog", Files: migrations}, outbox.Schema}, Reads: dbReads, Writes: dbWrites,
-	})
+	s.db = env.DB(host.Database{Schemas: []db.Schema{schema, outbox.Schema}, Reads: dbReads, Writes: dbWrites})
 	if s.pricing, err = s.db.Compartment(env.Guard(dbPricing), env.Guard(dbWrites)); err != nil {
 		return err
 	}

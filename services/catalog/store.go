@@ -1,11 +1,17 @@
 package catalog
 
 import (
+	"embed"
 	"encoding/json"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/db"
 )
+
+//go:embed migrations
+var migrations embed.FS
+
+var schema = db.Schema{Name: "catalog", Files: migrations}
 
 const (
 	selectFull  = `SELECT id, name, category, price_cents, version, description`

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/rest"
@@ -30,7 +28,7 @@ func (s *service) search(ctx context.Context, v visitor, typed string) (*page[Se
 	if strings.TrimSpace(typed) == "" {
 		return nil, api.Errorf(api.Invalid, "q must say what to search for")
 	}
-	if err := checkText("q", typed, api.MaxQuery); err != nil {
+	if err := api.CheckText("q", typed, api.MaxQuery); err != nil {
 		return nil, err
 	}
 	query := rules.CanonicalQuery(typed)
@@ -65,10 +63,10 @@ type ProductList struct {
 
 // products lists the catalogue, or one category of it. A limit of zero means pageSize.
 func (s *service) products(ctx context.Context, v visitor, r api.ProductsRequest) (ProductList, error) {
-	if r.Category != "" && !slices.Contains(api.Categories, r.Category) {
-		return ProductList{}, api.Errorf(api.Invalid, "category must be one of %s", strings.Join(api.Categories, ", "))
-	}
 	if err := checkPage(&r.PageRequest); err != nil {
+		return ProductList{}, err
+	}
+	if err := r.Validate(); err != nil {
 		return ProductList{}, err
 	}
 	ctx, pass, err := s.admit(ctx, request{visitor: v, operation: rules.OpProducts})
@@ -103,15 +101,5 @@ func checkPage(r *api.PageRequest) error {
 	if r.Limit = cmp.Or(r.Limit, pageSize); r.Limit < 1 || r.Limit > maxPageSize {
 		return api.Errorf(api.Invalid, "limit must be 1 to %d, not %d", maxPageSize, r.Limit)
 	}
-	return checkText("cursor", r.Cursor, maxCursor)
-}
-
-func checkText(name, text string, most int) error {
-	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		return api.Errorf(api.Invalid, "%s must be UTF-8 without NUL characters", name)
-	}
-	if n := utf8.RuneCountInString(text); n > most {
-		return api.Errorf(api.Invalid, "%s may have %d characters, not %d", name, most, n)
-	}
-	return nil
+	return api.CheckText("cursor", r.Cursor, maxCursor)
 }

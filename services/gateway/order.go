@@ -75,7 +75,7 @@ func (s *service) cancelOrder(ctx context.Context, v visitor, id api.OrderID) (a
 }
 
 func (s *service) changeAddress(ctx context.Context, v visitor, id api.OrderID, address string) (api.OrderView, error) {
-	if err := checkText("address", address, api.MaxAddress); err != nil {
+	if err := api.CheckText("address", address, api.MaxAddress); err != nil {
 		return api.OrderView{}, err
 	}
 	ctx, pass, err := s.admitFor(ctx, v, rules.OpChangeAddress, id)

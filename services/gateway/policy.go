@@ -36,7 +36,7 @@ var offFrom = map[rules.Feature]int{
 	rules.FeatureChangeAddress: rules.MaxLevel,
 }
 
-// standInsFrom is the level at which house ads and bestsellers save a page two of its four calls.
+// standInsFrom is the level at which house ads and bestsellers take the place of calls for ads and recommendations.
 const standInsFrom = 1
 
 // climbAt is the pressure that leads to each level. At 0.5 all extras are being shed, and at 1 all browsing.
@@ -64,7 +64,8 @@ const (
 )
 
 // What I call. Each dependency is a compartment: what it holds up is its own permits, and nobody else's.
-// A bulkhead is about twice the calls in flight at full load (rate x time), and its queue takes a burst.
+// Beside each bulkhead stand the calls in flight at full load (rate x time). Its size is about twice that,
+// and its queue takes a burst.
 
 var (
 	// A second attempt gets past one bad replica, and the budget keeps an outage from doubling the load.

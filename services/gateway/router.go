@@ -5,13 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humachi"
 
+	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/rest"
 	"github.com/watertight-shop/watertight/internal/rpc"
 	"github.com/watertight-shop/watertight/internal/rules"
@@ -106,7 +105,6 @@ func (s *service) writeError(w http.ResponseWriter, req *http.Request, err error
 		rpc.WriteProblem(w, rest.Problem(req.Context(), s.env.Log, err))
 		return
 	}
-	seconds := max(1, (refused.retryAfter+time.Second-1)/time.Second) // rounded up, so that waiting this long is enough
-	w.Header()["Retry-After"] = []string{strconv.FormatInt(int64(seconds), 10)}
+	w.Header()["Retry-After"] = []string{api.RetrySeconds(refused.retryAfter)}
 	refused.problem.body.write(w, refused.problem.GetStatus())
 }

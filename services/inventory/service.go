@@ -3,8 +3,6 @@
 package inventory
 
 import (
-	"embed"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/watertight-shop/watertight/internal/api"
@@ -21,11 +19,6 @@ var Service = host.Service{
 	Protections:  []string{"buckets"},
 }
 
-//go:embed migrations
-var migrations embed.FS
-
-var schemas = []db.Schema{{Name: "inventory", Files: migrations}}
-
 type service struct {
 	db, audit *db.DB
 	split     func() bool // whether stock is spread over the buckets
@@ -35,7 +28,7 @@ type service struct {
 
 func start(env *host.Env) (err error) {
 	s := newService(env.Metrics, env.Protection("buckets").On)
-	s.db = env.DB(host.Database{Schemas: schemas, Reads: dbReads, Writes: dbWrites})
+	s.db = env.DB(host.Database{Schemas: []db.Schema{schema}, Reads: dbReads, Writes: dbWrites})
 	if s.audit, err = s.db.Compartment(env.Guard(dbAudit), env.Guard(dbWrites)); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func bare(t testing.TB, postgres string, split func() bool) *service {
 	must(t, err)
 	s := newService(prometheus.NewRegistry(), split)
 	s.db, err = db.Open(db.Config{
-		Postgres: postgres, File: filepath.Join(t.TempDir(), "inventory.db"), Schemas: schemas, Reads: patient, Writes: patient,
+		Postgres: postgres, File: filepath.Join(t.TempDir(), "inventory.db"), Schemas: []db.Schema{schema}, Reads: patient, Writes: patient,
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.db.Close()) })

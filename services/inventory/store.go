@@ -1,9 +1,16 @@
 package inventory
 
 import (
+	"embed"
+
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/db"
 )
+
+//go:embed migrations
+var migrations embed.FS
+
+var schema = db.Schema{Name: "inventory", Files: migrations}
 
 // share is what a bucket holds until it has a row. Rows are made when they are first needed,
 // so a catalogue of any size starts with an empty table.

@@ -178,6 +178,8 @@ func (b *rulebook) settle(ctx context.Context, kv jetstream.KeyValue, trial api.
 		}
 		if _, err = kv.Update(ctx, host.RulesKey, []byte(trial.Rules), stable.Version); err == nil {
 			b.promoted.Inc()
+		} else {
+			b.timeline.note("the canary, version %d, may not be in force; check the rules, and apply it again", trial.Checkouts.Version)
 		}
 	}
 	return err

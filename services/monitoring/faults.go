@@ -18,6 +18,7 @@ import (
 	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/host"
 	"github.com/watertight-shop/watertight/internal/pause"
+	"github.com/watertight-shop/watertight/internal/yamlfile"
 )
 
 // faults keeps the injected faults on the bus, where every service watches them, so that one outlives its target's restart.
@@ -206,20 +207,18 @@ func (f *faults) allowed() error {
 
 // checkFault refuses a fault that would do nothing, or not what it says.
 func checkFault(r api.FaultRequest) error {
-	kinds := []api.FaultKind{api.FaultDown, api.FaultHang, api.FaultSlow, api.FaultError, api.FaultLostReply, api.FaultCPU, api.FaultKill, api.FaultOff}
-	delayed, partial := r.Kind == api.FaultSlow || r.Kind == api.FaultCPU, r.Kind == api.FaultError || r.Kind == api.FaultLostReply
 	switch {
-	case !slices.Contains(kinds, r.Kind):
-		return api.Errorf(api.Invalid, "kind must be down, hang, slow, error, lost-reply, cpu, kill or off")
+	case !slices.Contains(api.FaultKinds, r.Kind):
+		return api.Errorf(api.Invalid, "kind must be %s", yamlfile.Or(api.FaultKinds))
 	case r.For < 0 || time.Duration(r.For) > maxFaultTime:
 		return api.Errorf(api.Invalid, "for must be above zero and at most %v", maxFaultTime)
-	case delayed && (r.Delay <= 0 || time.Duration(r.Delay) > maxFaultDelay):
+	case r.Kind.NeedsDelay() && (r.Delay <= 0 || time.Duration(r.Delay) > maxFaultDelay):
 		return api.Errorf(api.Invalid, "kind %s needs a delay, such as 200ms, of at most %v", r.Kind, maxFaultDelay)
-	case !delayed && r.Delay != 0:
+	case !r.Kind.NeedsDelay() && r.Delay != 0:
 		return api.Errorf(api.Invalid, "only kinds slow and cpu take a delay")
 	case !(r.Rate >= 0 && r.Rate <= 1): // NaN too
 		return api.Errorf(api.Invalid, "rate must be a share of the calls, above 0 and at most 1")
-	case !partial && r.Rate != 0:
+	case !r.Kind.TakesRate() && r.Rate != 0:
 		return api.Errorf(api.Invalid, "only kinds error and lost-reply take a rate")
 	}
 	return nil
@@ -236,7 +235,7 @@ func (f *faults) checkTarget(ctx context.Context, target string, kind api.FaultK
 		return api.Errorf(api.Invalid, "kind off is for a protection, and %s is not one", target)
 	case kind == api.FaultOff:
 		return unknownTarget(target, f.protections)
-	case kind == api.FaultKill && declared && !slices.Contains(polled, api.Service(target)):
+	case kind == api.FaultKill && declared && !slices.Contains(api.Services, api.Service(target)):
 		return api.Errorf(api.Invalid, "only a service or a replica can be killed, and %s is neither", target)
 	case declared || slices.Contains(f.Targets().Targets, target):
 		return nil

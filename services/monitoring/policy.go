@@ -32,7 +32,7 @@ const (
 	maxFaultDelay    = 5 * time.Minute
 )
 
-// The canary's judge. See verdict.
+// The canary's judge. See decide.
 const (
 	canaryProtection = "canary"
 	// maxCanaryShare keeps the stable side at least as large, since it is the yardstick.
@@ -58,13 +58,8 @@ const (
 // pollEvery is the console's resolution, and how often a canary is judged.
 const pollEvery = time.Second
 
-// polled is every service. Each has a compartment of its own, so one that hangs leaves the others' figures fresh.
-var polled = []api.Service{
-	api.Gateway, api.Catalog, api.Search, api.Recommendation, api.Ads, api.Inventory,
-	api.Order, api.Payment, api.Shipping, api.Notification, api.Monitoring, api.Partners,
-}
-
-// polling has no retry, since the next poll is one, and no breaker, which would hide a recovery.
+// polling gives each service a compartment of its own, so one that hangs leaves the others' figures fresh.
+// It has no retry, since the next poll is one, and no breaker, which would hide a recovery.
 func polling(service api.Service) host.Dependency {
 	return host.Dependency{Name: "poll-" + string(service), Service: service, Policy: guard.Policy{
 		Deadline: 800 * time.Millisecond,                                              // inside pollEvery
@@ -95,7 +90,7 @@ const (
 )
 
 func dependencies() (all []host.Dependency) {
-	for _, service := range polled {
+	for _, service := range api.Services {
 		all = append(all, polling(service))
 	}
 	for _, service := range asked {

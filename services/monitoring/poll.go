@@ -30,7 +30,7 @@ func newPoller(env *host.Env) *poller {
 		getTraffic: rpc.Bind(env.Client(polling(api.Gateway)), api.GetTraffic),
 		last:       api.ShopStatus{Replicas: []api.ReplicaStatus{}},
 	}
-	for _, service := range polled {
+	for _, service := range api.Services {
 		p.getStatus[service] = rpc.Bind(env.Client(polling(service)), api.GetStatus)
 	}
 	return p
@@ -77,7 +77,7 @@ func (p *poller) replicas() []api.ReplicaStatus {
 	groups := p.env.Shop.Groups()
 	names := slices.Sorted(maps.Keys(groups))
 	replicas := []api.ReplicaStatus{}
-	for _, service := range polled {
+	for _, service := range api.Services {
 		urls := slices.Clone(p.env.Replicas(service))
 		for _, name := range names {
 			if groups[name] == service && name != string(service) {

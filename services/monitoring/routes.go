@@ -59,8 +59,7 @@ type none = struct{}
 func handle[In, Out any](a operatorAPI, method, path, summary string, fn func(context.Context, *In) (*Out, error)) {
 	operation := huma.Operation{
 		OperationID: huma.GenerateOperationID(method, path, new(Out)), Method: method, Path: "/api/v1" + path,
-		Summary: summary, Security: rest.Bearer,
-		MaxBodyBytes: yamlfile.MaxSize + 1, // huma refuses a body that reaches this.
+		Summary: summary, Security: rest.Bearer, MaxBodyBytes: yamlfile.MaxSize,
 	}
 	huma.Register(a.API, operation, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := fn(ctx, in)

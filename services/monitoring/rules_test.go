@@ -70,7 +70,7 @@ func TestWrongRulesAreRefusedAndChangeNothing(t *testing.T) {
 		{"", "dependencies: {monitoring/nobody: {timeout: 1s}}", "unknown dependency"},
 		{"", "", "body is required"},
 		{"", "# nothing\n", "empty"},
-		{"", largest + "x", "larger than 1 MB"},
+		{"", largest + "x", "too large"},
 		{"?canary=10", levelTwo, "at most 0.5"},
 		{"?canary=NaN", levelTwo, "canary"},
 		{"?canary=0.1", "degrade: [", "line"},

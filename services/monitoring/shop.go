@@ -3,7 +3,6 @@ package monitoring
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -115,18 +114,8 @@ func (s *shop) StartCampaign(ctx context.Context, campaign api.Campaign) (api.Ca
 func (s *shop) Parked(ctx context.Context, after uint64) (api.ParkedMessages, error) {
 	const pageSize = 100
 	page, total, err := s.bus.Parked(ctx, after, pageSize)
-	parked := api.ParkedMessages{Messages: make([]api.ParkedMessage, len(page)), Total: total}
-	for i, message := range page {
-		parked.Messages[i] = api.ParkedMessage(message)
-	}
-	return parked, err
+	return api.ParkedMessages{Messages: page, Total: total}, err
 }
 
 // RetryParked gives a parked message back to its consumer.
-func (s *shop) RetryParked(ctx context.Context, seq uint64) error {
-	err := s.bus.Unpark(ctx, seq)
-	if errors.Is(err, bus.ErrNotParked) {
-		return api.Errorf(api.NotFound, "no parked message has the number %d", seq)
-	}
-	return err
-}
+func (s *shop) RetryParked(ctx context.Context, seq uint64) error { return s.bus.Unpark(ctx, seq) }

@@ -83,10 +83,10 @@ var provider = host.Dependency{Name: "sms", Service: api.Partners, Policy: guard
 }}
 
 var (
-	// reads serves only the outbox's survey.
-	reads = host.Dependency{Name: "db-reads", Policy: guard.Policy{Deadline: 2 * time.Second, Bulkhead: bulkhead.Limits{Size: 2}}}
-	// writes has room for 500 codes a second, each asked for and checked, when a commit takes 60 ms.
-	writes = host.Dependency{Name: "db-writes", Policy: guard.Policy{
+	// dbReads serves only the outbox's survey.
+	dbReads = host.Dependency{Name: "db-reads", Policy: guard.Policy{Deadline: 2 * time.Second, Bulkhead: bulkhead.Limits{Size: 2}}}
+	// dbWrites has room for 500 codes a second, each asked for and checked, when a commit takes 60 ms.
+	dbWrites = host.Dependency{Name: "db-writes", Policy: guard.Policy{
 		Deadline: 2 * time.Second,
 		Bulkhead: bulkhead.Limits{Size: 64, Queue: 256, Wait: 500 * time.Millisecond},
 		Breaker:  guard.Breaker{Failures: 10, Of: 20, OpenFor: time.Second},

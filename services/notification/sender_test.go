@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
-	"github.com/watertight-shop/watertight/internal/bus"
 	"github.com/watertight-shop/watertight/internal/host/hosttest"
 	"github.com/watertight-shop/watertight/internal/testkit"
 )
@@ -17,7 +16,7 @@ var (
 	errQuota  = api.Errorf(api.Busy, "over quota")
 )
 
-func (r *rig) parked() []bus.Parked {
+func (r *rig) parked() []api.ParkedMessage {
 	page, _, err := r.Bus.Parked(r.t.Context(), 0, 100)
 	r.must(err)
 	return page

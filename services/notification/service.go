@@ -23,7 +23,7 @@ import (
 var Service = host.Service{
 	Name:         api.Notification,
 	Start:        start,
-	Dependencies: []host.Dependency{provider, reads, writes},
+	Dependencies: []host.Dependency{provider, dbReads, dbWrites},
 	Protections:  []string{expressProtection},
 }
 
@@ -44,7 +44,7 @@ type service struct {
 }
 
 func start(env *host.Env) (err error) {
-	database := env.DB(host.Database{Schemas: []db.Schema{schema, outbox.Schema}, Reads: reads, Writes: writes})
+	database := env.DB(host.Database{Schemas: []db.Schema{schema, outbox.Schema}, Reads: dbReads, Writes: dbWrites})
 	s := &service{
 		env:     env,
 		store:   store{database},

@@ -96,7 +96,7 @@ func (r *rig) enqueue(q queue, id string, m message) {
 
 // store opens the service's database beside it, to look at rows and to make time pass.
 func (r *rig) store() store {
-	g, err := guard.New("test", guard.Policy{Deadline: 100 * writes.Policy.Deadline}, nil)
+	g, err := guard.New("test", guard.Policy{Deadline: 100 * dbWrites.Policy.Deadline}, nil)
 	r.must(err)
 	d, err := db.Open(db.Config{Postgres: postgresURL(r.Config.Postgres), File: r.Config.Data + "/notification.db", Reads: g, Writes: g})
 	r.must(err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -155,7 +154,7 @@ func backoff(stuck time.Duration) time.Duration {
 
 // sweep tells the stages that have due orders. It only reads, so an idle shop writes nothing.
 func (s *saga) sweep(ctx context.Context) (more bool) {
-	due, err := s.store.dueSteps(ctx, maps.Keys(s.stages))
+	due, err := s.store.dueSteps(ctx)
 	if err != nil {
 		return false // The guard reports the outage.
 	}

@@ -4,7 +4,6 @@ package order
 
 import (
 	"context"
-	"embed"
 
 	"github.com/watertight-shop/watertight/internal/api"
 	"github.com/watertight-shop/watertight/internal/db"
@@ -21,9 +20,6 @@ var Service = host.Service{
 	Protections:  []string{"spool", "sold-out-shortcut"},
 }
 
-//go:embed migrations
-var migrations embed.FS
-
 type service struct {
 	store   *store
 	saga    *saga
@@ -35,7 +31,7 @@ type service struct {
 
 func start(env *host.Env) (err error) {
 	database := env.DB(host.Database{
-		Schemas:  []db.Schema{{Name: "orders", Files: migrations}, outbox.Schema},
+		Schemas:  []db.Schema{schema, outbox.Schema},
 		Reads:    dbReads,
 		Writes:   dbWrites,
 		Optional: true, // The spool can take orders from the first moment.

@@ -20,8 +20,8 @@ var smsQuota = ratelimit.Rule{
 // What I call: my database, with no bulkhead and no breaker. The callers' bulkheads bound the work,
 // and the deadline is the longest for which any of them waits.
 var (
-	reads  = host.Dependency{Name: "db-reads", Policy: guard.Policy{Deadline: 30 * time.Second}}
-	writes = host.Dependency{Name: "db-writes", Policy: guard.Policy{Deadline: 30 * time.Second}}
+	dbReads  = host.Dependency{Name: "db-reads", Policy: guard.Policy{Deadline: 30 * time.Second}}
+	dbWrites = host.Dependency{Name: "db-writes", Policy: guard.Policy{Deadline: 30 * time.Second}}
 )
 
 // How the partners behave. Channels are described by termsOf.

@@ -18,7 +18,7 @@ import (
 var Service = host.Service{
 	Name:         api.Partners,
 	Start:        func(env *host.Env) error { return new(service).start(env) },
-	Dependencies: []host.Dependency{reads, writes},
+	Dependencies: []host.Dependency{dbReads, dbWrites},
 	FaultTargets: faultTargets(),
 }
 
@@ -34,7 +34,7 @@ func (s *service) start(env *host.Env) error {
 		return err
 	}
 	env.Metrics.MustRegister(quota)
-	database := env.DB(host.Database{Schemas: []db.Schema{schema}, Reads: reads, Writes: writes})
+	database := env.DB(host.Database{Schemas: []db.Schema{schema}, Reads: dbReads, Writes: dbWrites})
 	s.store, s.faults, s.quota = store{database}, env.Faults, quota
 
 	rpc.Handle(env.Calls, api.Charge, s.channel(charge.request))

@@ -56,14 +56,14 @@ var channel = host.Dependency{
 }
 
 var (
-	// reads serves the audit's pages of 5,000, and callers whom a full lane sends to look up an old payment.
-	reads = host.Dependency{Name: "db-reads", Policy: guard.Policy{
+	// dbReads serves the audit's pages of 5,000, and callers whom a full lane sends to look up an old payment.
+	dbReads = host.Dependency{Name: "db-reads", Policy: guard.Policy{
 		Deadline: 2 * time.Second,
 		Bulkhead: bulkhead.Limits{Size: 16, Queue: 256, Wait: 500 * time.Millisecond},
 	}}
-	// writes has a permit for every worker, so that their results share one commit, and a place for all that queue.
+	// dbWrites has a permit for every worker, so that their results share one commit, and a place for all that queue.
 	// Its deadline is below the lease, so a new row is still mine when I learn that it was written.
-	writes = host.Dependency{Name: "db-writes", Policy: guard.Policy{
+	dbWrites = host.Dependency{Name: "db-writes", Policy: guard.Policy{
 		Deadline: 2 * time.Second,
 		Bulkhead: bulkhead.Limits{Size: 128, Queue: 512, Wait: time.Second},
 		Breaker:  guard.Breaker{Failures: 10, Of: 20, OpenFor: time.Second},

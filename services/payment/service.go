@@ -19,7 +19,7 @@ import (
 var Service = host.Service{
 	Name:         api.Payment,
 	Start:        func(env *host.Env) error { return new(service).start(env) },
-	Dependencies: []host.Dependency{reads, writes, channel},
+	Dependencies: []host.Dependency{dbReads, dbWrites, channel},
 	Protections:  []string{lanesProtection, poolProtection},
 }
 
@@ -36,7 +36,7 @@ type service struct {
 }
 
 func (s *service) start(env *host.Env) (err error) {
-	database := env.DB(host.Database{Schemas: []db.Schema{schema, outbox.Schema}, Reads: reads, Writes: writes})
+	database := env.DB(host.Database{Schemas: []db.Schema{schema, outbox.Schema}, Reads: dbReads, Writes: dbWrites})
 	s.env, s.store = env, store{db: database, outbox: outbox.Start(env, database)}
 	s.settled = newSettledCounter(env)
 	if s.channels, err = newChannels(env); err != nil {

@@ -4,7 +4,6 @@ package recommendation
 
 import (
 	"context"
-	"embed"
 	"slices"
 
 	"github.com/watertight-shop/watertight/internal/api"
@@ -35,9 +34,6 @@ const (
 
 const scoringTarget = "recommendation.scoring"
 
-//go:embed migrations
-var migrations embed.FS
-
 type service struct {
 	pool      *bulkhead.Pool
 	faults    *fault.Set
@@ -60,10 +56,7 @@ func start(env *host.Env) error {
 	env.Gauge("pool_busy", "Recommendations being computed.", func() float64 { return float64(s.pool.Stats().Busy) })
 	s.catalogue = mirror.Start(env, catalog, s.shelves)
 
-	store := env.DB(host.Database{
-		Schemas: []db.Schema{{Name: "recommendation", Files: migrations}, outbox.Schema},
-		Reads:   dbReads, Writes: dbWrites, Optional: true,
-	})
+	store := env.DB(host.Database{Schemas: []db.Schema{schema, outbox.Schema}, Reads: dbReads, Writes: dbWrites, Optional: true})
 	outbox.Start(env, store) // For its inbox, which it prunes.
 	s.history = startHistory(env, store)
 	startLearner(env, store, s.history.refresh)

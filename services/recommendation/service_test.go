@@ -96,7 +96,7 @@ func TestOverlappingBatchesCountEachSaleOnce(t *testing.T) {
 	hosttest.OnBothDatabases(t, []api.Service{api.Recommendation}, func(t *testing.T, shop *hosttest.Shop) {
 		var store *db.DB
 		shop.Start(host.Service{Name: api.Recommendation, Dependencies: Service.Dependencies, Start: func(env *host.Env) error {
-			schemas := []db.Schema{{Name: "recommendation", Files: migrations}, outbox.Schema}
+			schemas := []db.Schema{schema, outbox.Schema}
 			store = env.DB(host.Database{Schemas: schemas, Reads: dbReads, Writes: dbWrites})
 			return nil
 		}})

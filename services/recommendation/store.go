@@ -2,6 +2,7 @@ package recommendation
 
 import (
 	"database/sql"
+	"embed"
 	"encoding/json"
 	"errors"
 
@@ -9,6 +10,11 @@ import (
 	"github.com/watertight-shop/watertight/internal/db"
 	"github.com/watertight-shop/watertight/internal/outbox"
 )
+
+//go:embed migrations
+var migrations embed.FS
+
+var schema = db.Schema{Name: "recommendation", Files: migrations}
 
 const selectSales = `SELECT product_id, orders, partners, revision FROM sales`
 

@@ -49,13 +49,13 @@ var aggregatorAPI = host.Dependency{
 }
 
 var (
-	// reads is one row by key for each tracking call. Its deadline is for the audit's pages of 5,000.
-	reads = host.Dependency{Name: "db-reads", Policy: guard.Policy{
+	// dbReads is one row by key for each tracking call. Its deadline is for the audit's pages of 5,000.
+	dbReads = host.Dependency{Name: "db-reads", Policy: guard.Policy{
 		Deadline: 2 * time.Second,
 		Bulkhead: bulkhead.Limits{Size: 16, Queue: 256, Wait: 250 * time.Millisecond},
 	}}
-	// writes has as many permits as share one commit.
-	writes = host.Dependency{Name: "db-writes", Policy: guard.Policy{
+	// dbWrites has as many permits as share one commit.
+	dbWrites = host.Dependency{Name: "db-writes", Policy: guard.Policy{
 		Deadline: time.Second,
 		Bulkhead: bulkhead.Limits{Size: 128, Queue: 256, Wait: 250 * time.Millisecond},
 		Breaker:  guard.Breaker{Failures: 10, Of: 20, OpenFor: time.Second},

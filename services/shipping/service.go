@@ -16,7 +16,7 @@ import (
 var Service = host.Service{
 	Name:         api.Shipping,
 	Start:        func(env *host.Env) error { return new(service).start(env) },
-	Dependencies: []host.Dependency{reads, writes, carrierAPI, aggregatorAPI},
+	Dependencies: []host.Dependency{dbReads, dbWrites, carrierAPI, aggregatorAPI},
 	Protections:  []string{backupsProtection},
 }
 
@@ -34,7 +34,7 @@ func (s *service) start(env *host.Env) (err error) {
 		return err
 	}
 	s.env = env
-	s.store = store{env.DB(host.Database{Schemas: []db.Schema{schema}, Reads: reads, Writes: writes})}
+	s.store = store{env.DB(host.Database{Schemas: []db.Schema{schema}, Reads: dbReads, Writes: dbWrites})}
 	s.backups = newBackups(env, s.store)
 	s.carriers = map[api.Carrier]carrier{
 		api.Swift:  swift(env.Client(carrierAPI.Member(string(api.Swift)))),

@@ -97,7 +97,7 @@ func (c *Client) Trial(ctx context.Context) (api.Trial, error) {
 	return get[api.Trial](ctx, c, "/rules/canary")
 }
 
-// SetProduct sets a product's price, its free stock, or both.
+// SetProduct sets any of a product's name, price and free stock.
 func (c *Client) SetProduct(ctx context.Context, id api.ProductID, change api.ProductChange) (api.ProductState, error) {
 	return send[api.ProductState](ctx, c, http.MethodPut, fmt.Sprint("/products/", id), change)
 }

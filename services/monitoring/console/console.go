@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"embed"
+	"errors"
 	"html/template"
 	"net/http"
 	"time"
@@ -152,7 +153,7 @@ func render[Page any](c *Console, w http.ResponseWriter, status int, name string
 // act serves a form. It runs do, and then sends the browser back or says why that failed.
 func (c *Console) act(back string, do func(*http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		err := parseForm(w, r)
+		err := parseForm(w, r, maxForm)
 		if err == nil {
 			err = do(r)
 		}
@@ -166,11 +167,17 @@ func (c *Console) act(back string, do func(*http.Request) error) http.HandlerFun
 	}
 }
 
-func parseForm(w http.ResponseWriter, r *http.Request) error {
-	const maxForm = 4 << 20 // the largest rules file, percent-encoded
-	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-	if err := r.ParseForm(); err != nil {
-		return api.Errorf(api.Invalid, "the form is malformed, or larger than 4 MB")
+// The largest form holds a rules file, percent-encoded. The one that anybody may send holds only a token.
+const maxForm, maxSignIn = 4 << 20, 4 << 10
+
+func parseForm(w http.ResponseWriter, r *http.Request, maxBytes int64) error {
+	r.Body = http.MaxBytesReader(w, r.Body, maxBytes)
+	err := r.ParseForm()
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return api.Errorf(api.TooLarge, "the form is larger than %d KB", maxBytes>>10)
+	}
+	if err != nil {
+		return api.Errorf(api.Invalid, "the form is malformed")
 	}
 	return nil
 }

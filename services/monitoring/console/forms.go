@@ -19,16 +19,15 @@ func (c *Console) switchTraffic(r *http.Request) error {
 func (c *Console) setFault(r *http.Request) error {
 	request := api.FaultRequest{Kind: api.FaultKind(r.Form.Get("kind"))}
 	err := duration(r, "for", &request.For)
-	switch request.Kind {
-	case api.FaultSlow, api.FaultCPU:
+	switch {
+	case request.Kind.NeedsDelay():
 		err = cmp.Or(err, duration(r, "delay", &request.Delay))
-	case api.FaultError, api.FaultLostReply:
+	case request.Kind.TakesRate():
 		percent, wrong := whole(r, "percent")
 		if percent < 1 || percent > 100 {
 			wrong = api.Errorf(api.Invalid, "percent: expected 1 to 100")
 		}
 		request.Rate, err = float64(percent)/100, cmp.Or(err, wrong)
-	default:
 	}
 	if err == nil {
 		_, err = c.config.Faults.Set(r.Context(), r.Form.Get("target"), request)
@@ -72,7 +71,7 @@ func (c *Console) flipSwitches(r *http.Request) error {
 
 // applyRules gives a refused file back as it was typed, with the reason.
 func (c *Console) applyRules(w http.ResponseWriter, r *http.Request) {
-	err := parseForm(w, r)
+	err := parseForm(w, r, maxForm)
 	base, wrongBase := whole(r, "base")
 	percent, wrongCanary := whole(r, "canary")
 	if err = cmp.Or(err, wrongBase, wrongCanary); err == nil {

@@ -4,12 +4,13 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/watertight-shop/watertight/internal/api"
 )
 
 const sessionTime = 7 * 24 * time.Hour
@@ -60,9 +61,7 @@ func peer(r *http.Request) string {
 
 // signIn takes the token from a link or a form, and redirects so that it does not stay in the address bar.
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
-	const maxForm = 4 << 10 // Anybody may send this one.
-	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](r.ParseForm()); tooLarge { // A broken form just has no token.
+	if api.Is(parseForm(w, r, maxSignIn), api.TooLarge) { // A broken form just has no token.
 		c.askToSignIn(w, r, http.StatusRequestEntityTooLarge, "That is too long for a token.")
 		return
 	}
