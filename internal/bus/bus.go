@@ -62,6 +62,7 @@ type Bus struct {
 	replicas   int
 	faults     *fault.Set
 	log        *slog.Logger
+	registry   prometheus.Registerer
 	metrics    *metrics
 	publishing *bulkhead.Semaphore
 
@@ -83,6 +84,7 @@ func Connect(cfg Config) (*Bus, error) {
 		replicas:   max(cfg.Replicas, 1),
 		faults:     cfg.Faults,
 		log:        cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
+		registry:   cmp.Or[prometheus.Registerer](cfg.Metrics, prometheus.NewRegistry()),
 		metrics:    newMetrics(),
 		publishing: bulkhead.NewSemaphore(publishLimits),
 	}
@@ -115,8 +117,8 @@ func Connect(cfg Config) (*Bus, error) {
 		jetstream.WithPublishAsyncTimeout(callTimeout),
 		jetstream.WithPublishAsyncMaxPending(publishLimits.Size*MaxBatch),
 	)
-	if err == nil && cfg.Metrics != nil {
-		err = b.register(cfg.Metrics)
+	if err == nil {
+		err = b.register()
 	}
 	if err != nil {
 		b.Close()

@@ -66,6 +66,13 @@ func Consume[T any](ctx context.Context, b *Bus, c Consumer[T], handle func(ctx 
 		outcomes: b.metrics.outcomesOf(c.Topic.Subject),
 	}
 	defer r.pool.Close()
+	if c.Workers > 1 { // A lone worker's load shows in its queue's depth.
+		load := bulkhead.Collector("bus/"+c.Name, r.pool)
+		if err := b.registry.Register(load); err != nil {
+			return fmt.Errorf("consumer %s: %w", c.Name, err)
+		}
+		defer b.registry.Unregister(load)
+	}
 	b.keep(ctx, c.Name, func(link context.Context) error {
 		// Work in progress outlives the connection that brought it.
 		return r.pull(link, func(msg jetstream.Msg) { r.start(ctx, msg) })

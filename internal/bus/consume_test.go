@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/watertight-shop/watertight/internal/api"
@@ -41,6 +42,27 @@ func count(c prometheus.Counter) float64 {
 	var m dto.Metric
 	_ = c.Write(&m)
 	return m.GetCounter().GetValue()
+}
+
+func TestBusyWorkersShowInTheMetrics(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	b, err := Connect(Config{URL: newBroker(t).URL(), Metrics: registry})
+	must(t, err)
+	t.Cleanup(b.Close)
+	publish(t, b, notes, numbered("a", 2)...)
+
+	var stuck record[note]
+	consume(t, b, Consumer[note]{Workers: 3}, func(ctx context.Context, v note) error {
+		stuck.add(v)
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	stuck.await(t, 2)
+	must(t, testutil.GatherAndCompare(registry, strings.NewReader(`# HELP bulkhead_busy How many are running.
+# TYPE bulkhead_busy gauge
+bulkhead_busy{name="bus/publish"} 0
+bulkhead_busy{name="bus/reader"} 2
+`), "bulkhead_busy"))
 }
 
 func TestBusyReplicaLeavesTheRestToOthers(t *testing.T) {

@@ -42,7 +42,7 @@ func (m *metrics) outcomesOf(subject string) outcomes {
 	}
 }
 
-func (b *Bus) register(r prometheus.Registerer) error {
+func (b *Bus) register() error {
 	connected := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "watertight_bus_connected",
 		Help: "1 while the broker is reachable.",
@@ -53,9 +53,9 @@ func (b *Bus) register(r prometheus.Registerer) error {
 		return 0
 	})
 	return errors.Join(
-		r.Register(connected),
-		r.Register(b.metrics.published),
-		r.Register(b.metrics.consumed),
-		r.Register(bulkhead.Collector("bus/publish", b.publishing)),
+		b.registry.Register(connected),
+		b.registry.Register(b.metrics.published),
+		b.registry.Register(b.metrics.consumed),
+		b.registry.Register(bulkhead.Collector("bus/publish", b.publishing)),
 	)
 }

@@ -235,6 +235,19 @@ func TestProductChangeIsCheckedBeforeEitherServiceIsChanged(t *testing.T) {
 	}
 }
 
+func TestHotProductsAndLanesComeFromTheirServices(t *testing.T) {
+	f := start(t)
+	hosttest.Fake(f.Shop, api.HotProducts, func(context.Context, api.None) ([]api.HotProduct, error) { return nil, nil })
+	hosttest.Fake(f.Shop, api.ListLanes, func(context.Context, api.None) ([]api.ChannelLane, error) {
+		return []api.ChannelLane{{Channel: "c07", Lane: "slow"}}, nil
+	})
+	for path, want := range map[string]string{"/hot-products": `[]`, "/lanes": `[{"channel":"c07","lane":"slow","pinned":false}]`} {
+		if got := f.api("GET", path, "").body; strings.TrimSpace(got) != want {
+			t.Errorf("%s: got %s", path, got)
+		}
+	}
+}
+
 func fakeLedger[T any](f *fixture, endpoint api.Endpoint[api.PageRequest, api.Page[T]], items ...T) {
 	hosttest.Fake(f.Shop, endpoint, func(context.Context, api.PageRequest) (api.Page[T], error) { return api.Page[T]{Items: items}, nil })
 }

@@ -102,16 +102,6 @@ func (c *Client) SetProduct(ctx context.Context, id api.ProductID, change api.Pr
 	return send[api.ProductState](ctx, c, http.MethodPut, fmt.Sprint("/products/", id), change)
 }
 
-// HotProducts lists the most viewed products.
-func (c *Client) HotProducts(ctx context.Context) ([]api.HotProduct, error) {
-	return get[[]api.HotProduct](ctx, c, "/hot-products")
-}
-
-// Lanes says which lane serves each payment channel.
-func (c *Client) Lanes(ctx context.Context) ([]api.ChannelLane, error) {
-	return get[[]api.ChannelLane](ctx, c, "/lanes")
-}
-
 // Audit checks the promises against every ledger. It is an error if one cannot be read.
 func (c *Client) Audit(ctx context.Context) (api.Audit, error) {
 	return get[api.Audit](ctx, c, "/audit")
