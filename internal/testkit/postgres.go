@@ -2,11 +2,13 @@ package testkit
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -16,9 +18,10 @@ import (
 // postgresScript runs a throwaway server until its input closes, which the end of the test binary does, however it ends.
 const postgresScript = `
 dir=$(mktemp -d) && cd "$dir" || exit
-"$1/initdb" --no-sync --auth=trust --username=postgres --encoding=UTF8 --locale=C data >/dev/null
+"$1/initdb" --no-sync --auth=trust --username=postgres --encoding=UTF8 --locale=C data >/dev/null || exit
 echo "fsync = off" >>data/postgresql.conf
 "$1/postgres" -D data -h 127.0.0.1 -p "$2" -k "" -N 400 >log 2>&1 &
+echo started
 read -r _
 kill -QUIT $!; wait; rm -rf "$dir"`
 
@@ -68,12 +71,16 @@ func startPostgres(t testing.TB, bin string) {
 		command = append([]string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "TMPDIR=/tmp"}, command...)
 	}
 	server := exec.Command(command[0], command[1:]...) //nolint:noctx // It outlives this test.
-	input, err := server.StdinPipe()
-	if err == nil {
-		err = server.Start()
-	}
-	if err != nil {
+	var complaint strings.Builder
+	server.Stderr = &complaint
+	input, inputErr := server.StdinPipe()
+	output, outputErr := server.StdoutPipe()
+	if err := errors.Join(inputErr, outputErr, server.Start()); err != nil {
 		t.Fatal(err)
+	}
+	if _, err := output.Read(make([]byte, 1)); err != nil {
+		err = server.Wait()
+		t.Fatalf("PostgreSQL did not start (%v): %s", err, &complaint)
 	}
 	postgres.input, postgres.url = input, "postgres://postgres@127.0.0.1:"+port+"/"
 }
