@@ -23,8 +23,10 @@ drills: build ## Run every protection off and on, each on a throwaway shop
 bench: build ## Measure the shop against its speed targets
 	go run ./bench
 
+# go test hides what a passing package prints, unless it runs in that package's folder. The second line says what was skipped.
 test: ## Run the tests; add TESTFLAGS=-race if you have a C compiler
 	go test $(TESTFLAGS) ./...
+	go -C internal/testkit test $(TESTFLAGS)
 
 lint: bin/golangci-lint ## Check style and the import rules
 	bin/golangci-lint run

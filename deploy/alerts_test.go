@@ -12,7 +12,7 @@ import (
 )
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
-	promtool := testkit.Program(t, "promtool")
+	promtool := testkit.Promtool.Path(t)
 	for _, args := range [][]string{{"check", "config", "prometheus/prometheus.yml"}, {"test", "rules", "prometheus/rules_test.yml"}} {
 		if out, err := exec.Command(promtool, args...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", args, err, out)

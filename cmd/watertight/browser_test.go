@@ -26,7 +26,7 @@ type browser struct {
 }
 
 func newBrowser(t *testing.T) browser {
-	program := testkit.Program(t, "chromium", "chromium-browser", "google-chrome")
+	program := testkit.Chromium.Path(t)
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.WSURLReadTimeout(2*time.Minute))
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(release)

@@ -37,7 +37,7 @@ var postgres struct {
 // and the URL has {service} in the name's place.
 func Postgres(t testing.TB, names ...string) string {
 	t.Helper()
-	bin := filepath.Dir(Program(t, "/usr/lib/postgresql/*/bin/initdb", "initdb"))
+	bin := filepath.Dir(initdb.Path(t))
 	postgres.Lock()
 	defer postgres.Unlock()
 	if postgres.url == "" {

@@ -2,38 +2,13 @@
 package testkit
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
 )
-
-// Program returns the path of the first candidate that is installed. A candidate may be a glob.
-// Without one, the test is skipped loudly, or fails in CI.
-func Program(t testing.TB, candidates ...string) string {
-	t.Helper()
-	for _, candidate := range candidates {
-		if matches, _ := filepath.Glob(candidate); filepath.IsAbs(candidate) && len(matches) > 0 {
-			return matches[len(matches)-1]
-		}
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
-	}
-	name := filepath.Base(candidates[0])
-	if os.Getenv("CI") != "" {
-		t.Fatalf("%s is not installed", name)
-	}
-	// The log of a skipped test is hidden without -v.
-	fmt.Fprintf(os.Stderr, "SKIPPED %s: %s is not installed\n", t.Name(), name)
-	t.SkipNow()
-	return ""
-}
 
 // Eventually waits until ok returns true. It is for real servers, which cannot run in virtual time.
 // It is patient enough for a very slow machine, so it says nothing about speed.
@@ -74,7 +49,7 @@ func FreePort(t testing.TB) (port string) {
 // Redis starts a server for this test, and returns its host:port.
 func Redis(t testing.TB) string {
 	t.Helper()
-	program, port := Program(t, "redis-server"), FreePort(t)
+	program, port := redisServer.Path(t), FreePort(t)
 	server := exec.CommandContext(t.Context(), program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", t.TempDir())
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
