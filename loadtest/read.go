@@ -201,7 +201,7 @@ func oneOrMore(item yamlfile.Decoder) yamlfile.Decoder {
 var namePattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,39}$`)
 
 func nameInto(into *string) yamlfile.Decoder {
-	return yamlfile.Scalar(into, "a name of up to 40 letters, digits and hyphens", func(text string) (string, bool) {
+	return yamlfile.Scalar(into, "a name of up to 40 letters from a to z, digits and hyphens", func(text string) (string, bool) {
 		text = strings.ToLower(text)
 		return text, namePattern.MatchString(text)
 	})

@@ -86,19 +86,15 @@ func Parse(name string, file []byte) (*Drill, error) {
 }
 
 func (d *Drill) check(top yamlfile.Value) error {
-	wrong := func(key, problem string) error {
-		v, _ := top.Field(key)
-		return v.Errorf("%s", problem)
-	}
 	switch {
 	case !slices.ContainsFunc(d.Stages, func(s loadtest.Stage) bool { return isFault(s.Name) }):
-		return wrong("stages", "a drill needs a stage whose name begins with "+faultStage)
+		return top.ErrorAt("stages", "a drill needs a stage whose name begins with %s", faultStage)
 	case len(d.Effect) == 0:
-		return wrong("effect", "a drill needs a count that shows its fault took effect, such as increase(gateway/ads:failed) > 0")
+		return top.ErrorAt("effect", "a drill needs a count that shows its fault took effect, such as increase(gateway/ads:failed) > 0")
 	case len(d.Thresholds) == 0:
-		return wrong("thresholds", "a drill needs at least one, such as all.answered in fault >= 99.9%")
+		return top.ErrorAt("thresholds", "a drill needs at least one, such as all.answered in fault >= 99.9%%")
 	case d.Length() > 30*time.Minute:
-		return wrong("stages", "a drill may last at most 30m, since a protection cannot be off for long")
+		return top.ErrorAt("stages", "a drill may last at most 30m, since a protection cannot be off for long")
 	}
 	return nil
 }

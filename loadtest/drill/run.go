@@ -207,7 +207,7 @@ func (r *Report) add(run *Run, short bool) {
 	}
 }
 
-// Runs returns the runs in the order in which they were made.
+// Runs returns the runs, with the protected one last.
 func (r *Report) Runs() []*Run {
 	return slices.DeleteFunc(slices.Concat([]*Run{r.Off}, r.Between, []*Run{r.On}), func(run *Run) bool { return run == nil })
 }
