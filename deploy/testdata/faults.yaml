@@ -18,5 +18,5 @@ stages:
 
 thresholds:
   replies with wrong content: all.wrong-count = 0
-  searches that the proxy refused: search.failed-count = 0
+  requests that failed: all.failed-count = 0
   pages served without ads: product.degraded-count in fault > 0
