@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -154,7 +155,7 @@ func backoff(stuck time.Duration) time.Duration {
 
 // sweep tells the stages that have due orders. It only reads, so an idle shop writes nothing.
 func (s *saga) sweep(ctx context.Context) (more bool) {
-	due, err := s.store.dueSteps(ctx)
+	due, err := s.store.dueSteps(ctx, maps.Keys(s.stages))
 	if err != nil {
 		return false // The guard reports the outage.
 	}

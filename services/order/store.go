@@ -6,6 +6,8 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"iter"
 	"time"
 
 	"github.com/watertight-shop/watertight/internal/api"
@@ -155,13 +157,17 @@ func (s *store) hasten(ctx context.Context, id api.OrderID) error {
 	})
 }
 
-// dueSteps returns the steps that an order is waiting for. It costs one look at the index for each.
-func (s *store) dueSteps(ctx context.Context) ([]step, error) {
-	return db.Read(ctx, s.db, func(tx *db.Tx) ([]step, error) {
-		return db.All(tx, db.Value[step], `
-			WITH steps (name) AS (VALUES ('reserve'), ('pay'), ('pack'), ('ship'), ('refund'), ('release'))
-			SELECT name FROM steps WHERE (SELECT MIN(due) FROM orders WHERE step = name AND due IS NOT NULL) <= $1`, dueIn(0))
-	})
+// dueSteps returns those of the steps that an order is waiting for.
+func (s *store) dueSteps(ctx context.Context, steps iter.Seq[step]) ([]step, error) {
+	var args []any
+	for step := range steps {
+		args = append(args, step)
+	}
+	query := fmt.Sprintf(`
+		WITH steps (name) AS (VALUES %s)
+		SELECT name FROM steps WHERE (SELECT MIN(due) FROM orders WHERE step = name AND due IS NOT NULL) <= $%d`,
+		db.Tuples(len(args), 1), len(args)+1)
+	return db.Read(ctx, s.db, func(tx *db.Tx) ([]step, error) { return db.All(tx, db.Value[step], query, append(args, dueIn(0))...) })
 }
 
 func (s *store) claim(ctx context.Context, at step, limit int) ([]order, error) {
